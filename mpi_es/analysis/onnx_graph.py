@@ -10,8 +10,9 @@ from onnx import helper, numpy_helper
 import mpi_es
 from mpi_es.arrays import Ints, State
 from mpi_es.errors import UserError
+from mpi_es.policies.convolutional_model import ConvolutionalModel
 from mpi_es.policies.images import FrameFormat
-from mpi_es.policies.module_model import ConvolutionalModel, ModuleModel
+from mpi_es.policies.module_model import ModuleModel
 from mpi_es.policies.policy import Policy
 
 MAX_PARAMETER_BYTES = 2 * 10**9  # a Protocol Buffers message holds less than 2**31

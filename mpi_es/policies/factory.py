@@ -21,7 +21,8 @@ def create_model(
     """Only `factory` is ever imported. `kind` may come from a run file."""
     if kind in DENSE_POLICIES:
         return NetworkModel(kind, hidden, bias, *spaces)
-    from mpi_es.policies.module_model import ConvolutionalModel, ModuleModel
+    from mpi_es.policies.convolutional_model import ConvolutionalModel
+    from mpi_es.policies.module_model import ModuleModel
 
     model_type = ConvolutionalModel if kind == "cnn" else ModuleModel
     return model_type(kind, hidden, bias, *spaces, factory)
