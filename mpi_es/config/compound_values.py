@@ -55,6 +55,8 @@ def _parse_ranges(value: Any) -> dict[str, tuple[float, float]]:
 
 
 def _parse_bounds(value: Any) -> tuple[tuple[float, float], ...]:
+    if hasattr(value, "lb") and hasattr(value, "ub"):  # scipy.optimize.Bounds
+        value = zip(convert_to_list(value.lb), convert_to_list(value.ub), strict=True)
     items = split_items(value)
     is_one_pair = len(items) == 2 and all(
         item is None or not (isinstance(item, str) or math.isnan(convert_to_float(item)))
@@ -69,12 +71,22 @@ def _parse_bound_pair(interval: Any) -> tuple[float, float]:
     if len(ends) == 2:
         low = -math.inf if ends[0] in (None, "") else convert_to_float(ends[0])
         high = math.inf if ends[1] in (None, "") else convert_to_float(ends[1])
-        if low < high and low <= MAX_COORDINATE and high >= -MAX_COORDINATE:
+        if low <= high and low <= MAX_COORDINATE and high >= -MAX_COORDINATE:
             return (
                 low if low >= -MAX_COORDINATE else -math.inf,
                 high if high <= MAX_COORDINATE else math.inf,
             )
-    raise ValueError("LOW:HIGH or (low, high) pairs with LOW below HIGH, such as -5:5 or 0:inf")
+    raise ValueError(
+        "LOW:HIGH or (low, high) pairs with LOW below HIGH or equal to it, such as -5:5 or 0:inf"
+    )
+
+
+def _parse_indices(value: Any) -> tuple[int, ...]:
+    """Indices, or a boolean mask. A mask stays one, so that its length can be checked."""
+    items = tuple(x.tolist() if hasattr(x, "tolist") else x for x in split_items(value))
+    if all(isinstance(item, bool) for item in items):
+        return items if any(items) else ()
+    return list_of(count(0)).parse(items)
 
 
 def _split_interval(interval: Any) -> list[Any]:
@@ -106,4 +118,4 @@ def _parse_literal(word: str) -> Any:
 ARGUMENTS = ValueType(_parse_arguments, "KEY=VALUE", is_list=True)
 RANGES = ValueType(_parse_ranges, "NAME=LOW:HIGH", is_list=True)
 BOUNDS = ValueType(_parse_bounds, "LOW:HIGH", is_list=True)
-INDICES = list_of(count(0), min_length=0)._replace(metavar="INDEX")
+INDICES = ValueType(_parse_indices, "INDEX", is_list=True)

@@ -37,7 +37,7 @@ class ObjectiveSettings(SettingsGroup):
     )
     minimize: bool = setting(False, SWITCH, "minimize the function instead of maximizing it")
     bounds: tuple[tuple[float, float], ...] = setting(
-        (), BOUNDS, "inclusive bounds of x: one pair, or one per coordinate"
+        (), BOUNDS, "inclusive bounds of x: one pair, or one per coordinate (equal ones fix it)"
     )
     integers: tuple[int, ...] = setting((), INDICES, "zero-based indices of integer coordinates")
     objective_arg: dict[str, Any] = setting({}, ARGUMENTS, "keyword arguments of the function")

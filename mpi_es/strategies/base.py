@@ -12,10 +12,10 @@ from mpi_es.seeds import Stream, create_generator
 from mpi_es.strategies.frame import CoordinateFrame
 from mpi_es.strategies.hooks import StrategyHooks
 from mpi_es.strategies.noise import Noise
-from mpi_es.strategies.population import Population, convert_to_population
+from mpi_es.strategies.population import ExpandedPopulation, Population, convert_to_population
 from mpi_es.strategies.ranking import Ranking
 from mpi_es.strategies.recovery import apply_recovery, create_recovery_state, record_feasible_point
-from mpi_es.strategies.resolution import reduce_sigma, resolve_settings
+from mpi_es.strategies.resolution import get_free_sigma, reduce_sigma, resolve_settings
 from mpi_es.strategies.restarts import ProgressMonitor, compute_population
 from mpi_es.strategies.settings import Values
 from mpi_es.strategies.space import SearchSpace
@@ -26,6 +26,7 @@ class Strategy(StrategyHooks):
 
     A subclass implements `StrategyHooks`, as an unconstrained maximization. This class adds
     minimization, bounds, integers, a per-coordinate sigma, restarts and the best point.
+    The hooks see only the free coordinates, as if the fixed ones did not exist.
     """
 
     _pending: tuple[Any, Population, Population] | None  # sampled, as a Population, decoded
@@ -47,21 +48,24 @@ class Strategy(StrategyHooks):
             raise UserError(f"the starting mean must be a vector of finite numbers, not {start}.")
         if seed < 0:
             raise UserError(f"seed is {seed}. Use 0 or more.")
-        self.dim = len(start)
-        self._space = SearchSpace(self.dim, bounds, integers)
-        self._space.require_inside(start, "start")
-        values = resolve_settings(type(self), self._space, settings)
-        self.settings = self.Settings(**reduce_sigma(values))
+        self._full_space = space = SearchSpace(len(start), bounds, integers)
+        space.require_inside(start, "start")
+        self._space, self.dim = space.create_free_subspace(), space.free_dim
+        values = resolve_settings(type(self), space, settings)
+        self.settings = self.Settings(**reduce_sigma(values, space))
         self.mirrored = values.get("mirrored", self.mirrored)
+        if noise and noise.dim != space.dim:
+            raise UserError(f"noise.dim is {noise.dim}, and the mean has {space.dim} entries.")
         self.noise = noise or Noise.create_private(seed, self.dim)
-        if self.noise.dim != self.dim:
-            raise UserError(f"noise.dim is {self.noise.dim}, and the mean has {self.dim} entries.")
-        self._frame = CoordinateFrame(self._space, np.array(values["sigma"]), self.settings.sigma)
-        self._initial_mean, self._initial_seed = self._space.project(start), seed
+        if space.has_fixed_coordinates:
+            self.noise = Noise(self.noise.block, self.dim)
+        sigma, start = get_free_sigma(values, space), space.project(start)
+        self._frame = CoordinateFrame(self._space, sigma, self.settings.sigma)
+        self._initial_mean, self._initial_seed = space.select_free_coordinates(start), seed
         self._sign = -1.0 if minimize else 1.0
         self._best: State = {"best_fitness": np.array(-np.inf)}  # as maximized
         if track_best:
-            self._best["best_point"] = self._initial_mean.copy()
+            self._best["best_point"] = start.copy()
         self._reset(0)
 
     @classmethod
@@ -72,7 +76,9 @@ class Strategy(StrategyHooks):
     @property
     def mean(self) -> Floats:
         """A copy of the distribution mean, as a feasible point."""
-        return self._frame.decode_point(self.state["mean"])
+        return self._full_space.insert_fixed_coordinates(
+            self._frame.decode_point(self.state["mean"])
+        )
 
     @property
     def best_point(self) -> Floats:
@@ -86,7 +92,7 @@ class Strategy(StrategyHooks):
 
     @property
     def spread(self) -> float:
-        """Root mean square of the coordinates' standard deviations."""
+        """Root mean square of the free coordinates' standard deviations."""
         return _compute_spread(self._frame.scale_variances(self.get_variances()))
 
     @property
@@ -107,8 +113,11 @@ class Strategy(StrategyHooks):
         rng = create_generator(self.seed, Stream.STRATEGY, int(self.state["generation"]))
         sample = self.sample(rng)
         members = convert_to_population(sample, (self.population, self.dim), self.name)
-        self._pending = sample, members, self._frame.decode_population(members)
-        return self._pending[2]
+        decoded = self._frame.decode_population(members)
+        if self._full_space.has_fixed_coordinates:
+            decoded = ExpandedPopulation(decoded, self._full_space)
+        self._pending = sample, members, decoded
+        return decoded
 
     def tell(self, fitness: ArrayLike) -> None:
         """Update the search from one fitness per member, in the order of `ask`."""

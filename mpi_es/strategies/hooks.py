@@ -29,7 +29,7 @@ class StrategyHooks(ABC):
     is_self_tuning: ClassVar[bool] = False  # whether `training/auto` calibrates and restarts it
 
     # `Strategy` sets these before it calls `create_state`.
-    dim: int
+    dim: int  # excludes the coordinates that equal bounds fix
     population: int
     settings: Any  # an instance of `Settings`
     state: State

@@ -47,7 +47,8 @@ class LowRankStrategy(Strategy):
             create_initial_mean,
         )
         self._chunks = list(layout.iterate_chunks())
-        self._frame = CoordinateFrame(SearchSpace(self.dim), 1.0, 1.0)  # the identity
+        self._full_space = SearchSpace(self.dim)
+        self._frame = CoordinateFrame(self._full_space, 1.0, 1.0)  # the identity
         self._reset(0)
 
     @property

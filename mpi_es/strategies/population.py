@@ -12,6 +12,7 @@ from mpi_es.arrays import Floats, Ints
 from mpi_es.errors import UserError
 from mpi_es.jit import kernel
 from mpi_es.strategies.noise import Noise
+from mpi_es.strategies.space import SearchSpace
 
 
 class Population(ABC):
@@ -47,6 +48,17 @@ class MatrixPopulation(Population):
 
     def build(self, indices: Ints) -> Floats:
         return self._matrix.take(indices, axis=0)
+
+
+class ExpandedPopulation(Population):
+    """Members of the free subspace of `space`, with its fixed coordinates inserted."""
+
+    def __init__(self, members: Population, space: SearchSpace) -> None:
+        super().__init__(len(members))
+        self._members, self._space = members, space
+
+    def build(self, indices: Ints) -> Floats:
+        return self._space.insert_fixed_coordinates(self._members.build(indices))
 
 
 class NoisePopulation(Population):

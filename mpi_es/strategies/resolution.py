@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mpi_es.arrays import Floats
 from mpi_es.config.fields import get_fields, parse_value
 from mpi_es.config.values import normalize_name
 from mpi_es.errors import UserError
@@ -24,9 +25,9 @@ if TYPE_CHECKING:
 
 def resolve_settings(strategy: "type[Strategy]", space: SearchSpace, specified: Values) -> Values:
     """Precedence: `get_defaults` < the space's defaults < the fields' defaults < `specified`."""
-    dim, entries = space.dim, get_strategy_fields(strategy.Settings)
+    entries = get_strategy_fields(strategy.Settings)
     values = {name: x.default for name, x in entries.items() if x.default not in (None, MISSING)}
-    defaults = _get_defaults(strategy, dim, values)
+    defaults = _get_defaults(strategy, space, values)
     own_names = sorted(entries.keys() - get_fields(StrategySettings).keys())
     accepted = {normalize_name(name): name for name in (*defaults, *values, *own_names)}
     for key, value in specified.items():
@@ -42,28 +43,39 @@ def resolve_settings(strategy: "type[Strategy]", space: SearchSpace, specified: 
         sigma = space.compute_default_sigma(strategy.sigma_fraction, defaults["sigma"])
         sigma = sigma.clip(*SIGMA_RANGE)
         values["sigma"] = tuple(sigma.tolist()) if np.ptp(sigma) else float(sigma[0])
-    if "population" not in values and space.is_constrained and space.is_integer.any():
+    if (
+        "population" not in values
+        and space.is_constrained
+        and space.create_free_subspace().is_integer.any()
+    ):
         values["population"] = 2 * defaults["population"]  # rounding creates plateaus
     if isinstance(values.get("sigma"), tuple):
-        require_length("sigma", values["sigma"], dim)
-    values = _get_defaults(strategy, dim, values) | values
+        require_length("sigma", values["sigma"], space.dim)
+    values = _get_defaults(strategy, space, values) | values
     _check_population(strategy, values["population"], values.get("mirrored", strategy.mirrored))
-    strategy.check_settings(strategy.Settings(**reduce_sigma(values)))
+    strategy.check_settings(strategy.Settings(**reduce_sigma(values, space)))
     return values
 
 
-def reduce_sigma(values: Values) -> Values:
+def get_free_sigma(values: Values, space: SearchSpace) -> Floats:
+    """A scalar sigma as a 0-d array, or else the entries of the free coordinates."""
+    sigma = np.array(values["sigma"])
+    return space.select_free_coordinates(sigma) if sigma.ndim else sigma
+
+
+def reduce_sigma(values: Values, space: SearchSpace) -> Values:
     """Replace a per-coordinate sigma by its root mean square, which is what an algorithm sees."""
     if not isinstance(values.get("sigma"), tuple):
         return dict(values)
-    return values | {"sigma": float(np.sqrt(np.mean(np.square(values["sigma"]))))}
+    return values | {"sigma": float(np.sqrt(np.mean(np.square(get_free_sigma(values, space)))))}
 
 
-def _get_defaults(strategy: "type[Strategy]", dim: int, values: Values) -> Values:
+def _get_defaults(strategy: "type[Strategy]", space: SearchSpace, values: Values) -> Values:
+    dim = space.free_dim
     population = compute_default_population(dim)
     population += population % 2 * values.get("mirrored", strategy.mirrored)
     defaults = {"population": population, "sigma": compute_default_sigma(dim)}
-    return defaults | strategy.get_defaults(dim, reduce_sigma(values))
+    return defaults | strategy.get_defaults(dim, reduce_sigma(values, space))
 
 
 def _check_population(strategy: "type[Strategy]", population: int, is_mirrored: bool) -> None:

@@ -14,7 +14,10 @@ MIN_INTEGER_SIGMA = 0.5  # the default; a much smaller one would rarely change a
 
 
 class SearchSpace:
-    """`low`, `high` and `is_integer` have one entry per coordinate, and may be broadcast views."""
+    """`low`, `high` and `is_integer` have one entry per coordinate, and may be broadcast views.
+
+    A coordinate whose specified bounds are equal is fixed. The others are free.
+    """
 
     def __init__(self, dim: int, bounds: Any = None, integers: Any = None) -> None:
         if dim < 1:
@@ -29,6 +32,35 @@ class SearchSpace:
         self._specified_bounds = self.low, self.high
         if indices:
             self._restrict_to_integers(indices)
+        self.free_dim = dim
+        if any(low == high for low, high in pairs):
+            self._is_free = np.less(*self._specified_bounds)
+            self.free_dim = int(self._is_free.sum())
+        if not self.free_dim:
+            raise UserError(
+                "LOW equals HIGH in all bounds, which fixes every coordinate. Widen one."
+            )
+
+    @property
+    def has_fixed_coordinates(self) -> bool:
+        return self.free_dim < self.dim
+
+    def create_free_subspace(self) -> "SearchSpace":
+        if not self.has_fixed_coordinates:
+            return self
+        bounds = np.column_stack(self._specified_bounds)[self._is_free]
+        return SearchSpace(self.free_dim, bounds, self.is_integer[self._is_free])
+
+    def select_free_coordinates(self, point: Floats) -> Floats:
+        return point[self._is_free] if self.has_fixed_coordinates else point
+
+    def insert_fixed_coordinates(self, points: Floats) -> Floats:
+        """The inverse of `select_free_coordinates`, for a point or for a matrix of points."""
+        if not self.has_fixed_coordinates:
+            return points
+        full_points = np.tile(self.low, (*points.shape[:-1], 1))
+        full_points[..., self._is_free] = points
+        return full_points
 
     def get_default_start(self) -> Floats:
         """A bounded coordinate's midpoint, or the value nearest 0 that is 1 or more inside."""
@@ -44,7 +76,10 @@ class SearchSpace:
     def compute_default_sigma(self, fraction: float, unbounded_sigma: float) -> Floats:
         widths = self.get_widths()
         sigma = np.where(np.isfinite(widths), fraction * widths, unbounded_sigma)
-        return np.where(self.is_integer, np.maximum(sigma, MIN_INTEGER_SIGMA), sigma)
+        sigma = np.where(self.is_integer, np.maximum(sigma, MIN_INTEGER_SIGMA), sigma)
+        if self.has_fixed_coordinates:  # their entries are unused, but must be valid
+            sigma[~self._is_free] = sigma[self._is_free].max()
+        return sigma
 
     def project(self, points: Floats) -> Floats:
         """The nearest feasible points. Feasible ones keep their values."""
@@ -62,6 +97,9 @@ class SearchSpace:
             )
 
     def _restrict_to_integers(self, indices: tuple[int, ...]) -> None:
+        if isinstance(indices[0], bool):
+            require_length("the boolean mask of integers", indices, self.dim)
+            indices = tuple(np.flatnonzero(np.broadcast_to(indices, self.dim)))
         if max(indices) >= self.dim:
             raise UserError(
                 f"integers has the index {max(indices)}, and dim is {self.dim}. "

@@ -140,7 +140,11 @@ def test_defaults_follow_the_bounds():
         ({"bounds": [(0, 1), (0, 1)]}, "bounds has 2 entries, and dim is 3"),
         ({"sigma": [1, 2]}, "sigma has 2 entries, and dim is 3"),
         ({"integers": [3]}, "index 3, and dim is 3"),
-        ({"integers": [True, False, True]}, "integers takes an integer"),
+        ({"integers": [True, False]}, "mask of integers has 2 entries, and dim is 3"),
+        ({"integers": [True, 2]}, "integers takes an integer"),
+        ({"bounds": (0, 0)}, "fixes every coordinate"),
+        ({"bounds": ["0:1", "2:2", "0:1"]}, r"start\[1\] is 0.0, outside its bounds 2:2"),
+        ({"bounds": ["0:1", "0.5:0.5", "0:1"], "integers": [1]}, "0.5:0.5 contain no integer"),
         ({"integers": [1], "bounds": (0.2, 0.8)}, "0.2:0.8 contain no integer"),
     ],
 )
