@@ -70,21 +70,29 @@ def _require_bytes(
     runs_on_node: int = 1,
 ) -> None:
     subject = f"{config.algo} with {dim:,} parameters and {config.population:,} members needs"
-    node_bytes = ranks_on_node * rank_bytes + runs_on_node * shared_bytes
+    base_bytes = _read_status_bytes("RssAnon")  # the interpreter, the libraries and the problem
+    if config.perturbation_rank and ranks_on_node == 1:
+        # A single rank that resumes already holds its shared vectors, in private memory.
+        base_bytes = max(base_bytes - shared_bytes, 0)
+    # The ranks map the same library files, whose pages the node holds once.
+    node_base_bytes = ranks_on_node * base_bytes + _read_status_bytes("RssFile")
+    node_bytes = node_base_bytes + ranks_on_node * rank_bytes + runs_on_node * shared_bytes
     limit, source = min(_get_node_limits())
     if node_bytes > limit:
         detail = ""
         if ranks_on_node > 1 and shared_bytes < limit:
-            detail = f" ({format_gigabytes(rank_bytes)} per rank)"
+            detail = f" ({_format_size(base_bytes + rank_bytes)} per rank)"
             detail = f" for {runs_on_node} concurrent runs" if runs_on_node > 1 else detail
             advice += ", or fewer ranks per node"
+        if node_base_bytes > max(limit, node_bytes / 2):  # a smaller search would not help
+            advice = "a higher memory limit" + ", or fewer ranks per node" * (ranks_on_node > 1)
         raise UserError(
-            f"{subject} {format_gigabytes(node_bytes)}{detail} on this node, where {source} "
-            f"allows {format_gigabytes(limit)}. Use {advice}."
+            f"{subject} {_format_size(node_bytes)}{detail} on this node, where {source} "
+            f"allows {_format_size(limit)}. Use {advice}."
         )
 
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
-    process_bytes = _get_mapped_bytes() + rank_bytes + shared_bytes
+    process_bytes = _read_status_bytes("VmSize") + rank_bytes + shared_bytes
     if limit != resource.RLIM_INFINITY and process_bytes > limit:
         raise UserError(
             f"{subject} {format_gigabytes(process_bytes)} of address space per process, and "
@@ -119,8 +127,14 @@ def _get_cgroup_limit_paths() -> Iterator[Path]:
                     yield CGROUP_ROOT / "memory" / directory / "memory.limit_in_bytes"
 
 
-def _get_mapped_bytes() -> int:
-    """The address space in use, which libraries alone make large. 0 where it is unknown."""
+def _read_status_bytes(field: str) -> int:
+    """One memory size of this process, from Linux's `status` file. 0 where it is unknown."""
     with suppress(OSError):
-        return PAGE_SIZE * int((PROCESS_DIRECTORY / "statm").read_text().split()[0])
+        for line in (PROCESS_DIRECTORY / "status").read_text(errors="replace").splitlines():
+            if line.startswith(f"{field}:"):
+                return 1024 * int(line.split()[1])
     return 0
+
+
+def _format_size(byte_count: int) -> str:
+    return f"{byte_count / 1e6:.0f} MB" if byte_count < 1e9 else format_gigabytes(byte_count)

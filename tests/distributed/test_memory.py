@@ -2,15 +2,18 @@
 
 import os
 import resource
+from contextlib import closing
 
 import psutil
 import pytest
 
 from mpi_es import UserError
+from mpi_es.config.parsing import parse
 from mpi_es.config.schema import Config
 from mpi_es.distributed.communicator import Communicator
 from mpi_es.distributed.shared_memory import open_shared_file
 from mpi_es.training import memory
+from mpi_es.training.setup import resolve_setup
 from mpi_es.training.sweep_plan import parse_request, plan_runs
 
 DIM, GIB = 2000, 2**30
@@ -26,6 +29,19 @@ CGROUPS = {
 }
 
 
+@pytest.fixture
+def set_base_memory(monkeypatch, tmp_path):
+    """Replaces the memory of the test process, which depends on the tests that ran before."""
+
+    def write_status(private_mebibytes, library_mebibytes):
+        sizes = {"RssAnon": private_mebibytes, "RssFile": library_mebibytes}
+        lines = [f"{name}:\t{1024 * size:8} kB\n" for name, size in sizes.items()]
+        (tmp_path / "status").write_text("".join(lines))
+        monkeypatch.setattr(memory, "PROCESS_DIRECTORY", tmp_path)
+
+    return write_status
+
+
 def assert_limit_counts_every_rank(source):
     memory.require_memory(CONFIG, DIM, 1)
     with pytest.raises(UserError, match=rf"{source} allows 1\.1 GB.*lm-maes, or fewer ranks"):
@@ -35,7 +51,8 @@ def assert_limit_counts_every_rank(source):
 @pytest.mark.parametrize(
     "variables", [{"MEM_PER_NODE": "1024"}, {"MEM_PER_CPU": "256", "CPUS_ON_NODE": "4"}], ids=str
 )
-def test_the_slurm_limit_applies(monkeypatch, variables):
+def test_the_slurm_limit_applies(monkeypatch, set_base_memory, variables):
+    set_base_memory(70, 100)
     for name, value in variables.items():
         monkeypatch.setenv(f"SLURM_{name}", value)
     assert_limit_counts_every_rank("SLURM")
@@ -50,6 +67,30 @@ def test_the_cgroup_limit_applies(monkeypatch, tmp_path, layout):
     monkeypatch.setattr(memory, "PROCESS_DIRECTORY", tmp_path)
     monkeypatch.setattr(memory, "CGROUP_ROOT", tmp_path)
     assert_limit_counts_every_rank("the cgroup")
+
+
+def test_private_memory_counts_per_rank_and_libraries_once(monkeypatch, set_base_memory):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "400")
+    set_base_memory(70, 100)
+    memory.require_memory(CONFIG, 3, 4)
+    with pytest.raises(UserError, match=r"490 MB \(73 MB per rank\).* 419 MB. Use a higher memory"):
+        memory.require_memory(CONFIG, 3, 5)
+
+
+def test_base_memory_is_measured(monkeypatch):
+    usage = psutil.Process().memory_info()
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", str(3 * usage.rss // 2**20))
+    memory.require_memory(CONFIG, 3, 2)
+    with pytest.raises(UserError, match="fewer ranks per node"):
+        memory.require_memory(CONFIG, 3, 4 * usage.rss // (usage.rss - usage.shared))
+
+
+def test_vectors_that_a_resume_has_loaded_count_once(monkeypatch, set_base_memory):
+    setup = resolve_setup(parse({"env": "Pendulum-v1", "preset": "none", "hidden": [4000, 4000]}))
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "600")
+    with closing(setup.problem):
+        set_base_memory(70 + 4 * 4 * setup.problem.dim // 2**20, 100)
+        setup.require_resources(1)
 
 
 def test_the_address_space_limit_applies_to_each_process():
@@ -68,7 +109,8 @@ def test_a_shared_file_takes_its_space_before_it_is_written():
         assert 512 * os.fstat(file.fileno()).st_blocks >= 2**20
 
 
-def test_a_sweep_counts_the_shared_vectors_of_each_concurrent_run(monkeypatch):
+def test_a_sweep_counts_the_shared_vectors_of_each_concurrent_run(monkeypatch, set_base_memory):
+    set_base_memory(70, 100)
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "1024")
     communicator = Communicator()
     communicator.size, communicator.node_ranks = 16, range(8)
