@@ -1,16 +1,19 @@
 """Find and open a run file for reading. Each failure names its cause."""
 
+import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TypeVar
 
 import h5py
 
 from mpi_es.errors import UserError
 from mpi_es.storage import FILE_NAME, FORMAT_VERSION, HDF5_SIGNATURE
 
+T = TypeVar("T")
+MAX_READ_ATTEMPTS, RETRY_DELAY_SECONDS = 10, 0.05
 EXPORT_SUFFIXES = (".npz", ".onnx", ".safetensors")
 RUN_PATH_HINT = f"Specify a run directory, or its {FILE_NAME}."
 
@@ -23,30 +26,69 @@ def find_run_file(path: str | os.PathLike[str]) -> Path:
     return file_path
 
 
-@contextmanager
-def open_run_file(path: Path) -> Iterator[h5py.File]:
-    with open_with_raw_file(path) as (file, _):
-        yield file
+def read_run_file(path: Path, read: Callable[[h5py.File], T]) -> T:
+    """The result of `read` on one checkpoint. `read` may be called again, on a newer one."""
+    return read_with_raw_file(path, lambda file, _: read(file))
 
 
-@contextmanager
-def open_with_raw_file(path: Path) -> Iterator[tuple[h5py.File, IO[bytes]]]:
-    # A checkpoint never modifies a file in place, so reading needs no lock. Given a Python file
-    # object, HDF5 also accepts a file that this process has open in another mode.
+def read_with_raw_file(path: Path, read: Callable[[h5py.File, IO[bytes]], T]) -> T:
     try:
-        with path.open("rb") as raw_file:
-            if not HDF5_SIGNATURE.startswith(raw_file.read(len(HDF5_SIGNATURE))):
-                kind = "an exported policy" if path.suffix in EXPORT_SUFFIXES else "not HDF5"
-                raise UserError(f"{path} is not a run file: it is {kind}. {RUN_PATH_HINT}")
-            with h5py.File(raw_file, "r") as file:
-                _check_format_version(file, path)
-                yield file, raw_file
+        return retry_if_stale(lambda: _read_checkpoint(path, read))
     except UserError:
         raise
     except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError) as error:
         if isinstance(error, OSError) and error.errno:  # from the operating system, not from HDF5
             raise UserError(f"cannot read {path}: {error.strerror}.") from None
         raise UserError(f"{path} is damaged or incomplete. Copy it again.") from None
+
+
+def retry_if_stale(open_and_read: Callable[[], T]) -> T:
+    """On NFS, an open file that another host replaces or deletes fails with ESTALE."""
+    for attempt_index in range(MAX_READ_ATTEMPTS - 1):
+        try:
+            return open_and_read()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+        time.sleep(attempt_index * RETRY_DELAY_SECONDS)
+    return open_and_read()
+
+
+def _read_checkpoint(path: Path, read: Callable[[h5py.File, IO[bytes]], T]) -> T:
+    # A checkpoint never modifies a file in place, so reading needs no lock. Given a Python file
+    # object, HDF5 also accepts a file that this process has open in another mode.
+    with path.open("rb") as raw_file:
+        if not HDF5_SIGNATURE.startswith(raw_file.read(len(HDF5_SIGNATURE))):
+            kind = "an exported policy" if path.suffix in EXPORT_SUFFIXES else "not HDF5"
+            raise UserError(f"{path} is not a run file: it is {kind}. {RUN_PATH_HINT}")
+        recording_file = _ErrorRecordingFile(raw_file)
+        try:
+            with h5py.File(recording_file, "r") as file:
+                _check_format_version(file, path)
+                return read(file, raw_file)
+        finally:
+            if recording_file.error:
+                raise recording_file.error
+
+
+class _ErrorRecordingFile:
+    """Records the first I/O error, which h5py may report as another error, or ignore."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.error: OSError | None = None
+        self._file = file
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        method = getattr(self._file, name)
+
+        def call_method(*arguments: Any) -> Any:
+            try:
+                return method(*arguments)
+            except OSError as error:
+                self.error = self.error or error
+                raise
+
+        return call_method
 
 
 def _check_format_version(file: h5py.File, path: Path) -> None:

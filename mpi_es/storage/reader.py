@@ -2,20 +2,20 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
 
-from mpi_es.arrays import Floats, State, copy_to_shared_vector, is_shared
+from mpi_es.arrays import Floats, State, allocate_vector, create_view
 from mpi_es.config.schema import SETTINGS, STRATEGY_SETTINGS, Config
 from mpi_es.errors import UserError, make_unknown_name_error
 from mpi_es.storage.layout import SHARED_ATTRIBUTE
 from mpi_es.storage.lock import is_locked
-from mpi_es.storage.opening import find_run_file, open_run_file, open_with_raw_file
+from mpi_es.storage.opening import find_run_file, read_run_file, read_with_raw_file, retry_if_stale
 
 if TYPE_CHECKING:
     from mpi_es.policies.model import Factory, PolicyModel
@@ -39,20 +39,13 @@ class Run:
         self.path = find_run_file(path)
         self.folder = self.path.parent
         self._absolute_path = self.path.absolute()  # later reads may follow a chdir
-        with open_run_file(self.path) as file:
-            self.attrs = _read_attributes(file)
-            if missing := REQUIRED_ATTRIBUTES - self.attrs.keys():
-                raise KeyError(missing)
-            self.config = self.attrs["config"] = _add_default_settings(self.attrs["config"])
-            self.policy_attrs = _read_attributes(file["policy"])
-            self.history = Table(self._absolute_path, file["history"])
-            self.evaluation = Table(self._absolute_path, file["evaluation"])
+        read_run_file(self.path, self._read_metadata)
 
     @property
     def status(self) -> str:
         """running, finished, stopped or failed; or killed, if no job holds a running file."""
-        status = self.attrs["status"]
-        is_killed = status == "running" and not is_locked(self._absolute_path.parent)
+        status, directory = self.attrs["status"], self._absolute_path.parent
+        is_killed = status == "running" and not retry_if_stale(lambda: is_locked(directory))
         return "killed" if is_killed else status
 
     @property
@@ -72,34 +65,45 @@ class Run:
 
     def array(self, path: str) -> np.ndarray:
         """One array, such as "policy/returns"."""
-        with open_run_file(self._absolute_path) as file:
+
+        def read_array(file: h5py.File) -> np.ndarray:
             return self._find_object(file, path, h5py.Dataset, "array")[...]
+
+        return read_run_file(self._absolute_path, read_array)
 
     def arrays(self, group: str) -> State:
         """Every array under `group`, such as "state" or "policy", from a single checkpoint."""
-        with open_run_file(self._absolute_path) as file:
-            parent = self._find_object(file, group, h5py.Group, "group")
-            return {name: parent[name][...] for name in _list_objects(parent, h5py.Dataset)}
+
+        def read_arrays(file: h5py.File) -> State:
+            return _read_group(self._find_object(file, group, h5py.Group, "group"))
+
+        return read_run_file(self._absolute_path, read_arrays)
+
+    def read_policy_arrays(self) -> State:
+        """As `arrays("policy")`, but a shared vector is read-only, as training expects."""
+        return read_run_file(
+            self._absolute_path, lambda file: _read_group(file["policy"], _read_shared_vector)
+        )
 
     def map_arrays(self, *groups: str) -> list[State]:
-        """As `arrays`, for several groups, but a shared vector is one read-only memory map."""
-        with open_with_raw_file(self._absolute_path) as (file, raw_file):
+        """As `arrays`, for several groups, but a shared vector is one read-only memory map.
 
+        The caller must hold the directory's lock. On NFS, access to the memory map of a file that
+        another host has replaced raises SIGBUS.
+        """
+
+        def map_groups(file: h5py.File, raw_file: IO[bytes]) -> list[State]:
             @cache
             def map_vector(offset: int, size: int) -> np.ndarray:
                 return np.asarray(np.memmap(raw_file, np.float32, "r", offset, size))
 
-            def read_dataset(dataset: h5py.Dataset) -> np.ndarray:
-                if SHARED_ATTRIBUTE not in dataset.attrs:
-                    return dataset[...]
-                if offset := dataset.id.get_offset():  # None if another program compressed it
-                    return map_vector(offset, len(dataset))
-                return copy_to_shared_vector(dataset[...])
+            def map_dataset(dataset: h5py.Dataset) -> np.ndarray:
+                offset = dataset.id.get_offset()  # None if another program compressed it
+                return map_vector(offset, len(dataset)) if offset else _read_shared_vector(dataset)
 
-            return [
-                {x: read_dataset(file[group][x]) for x in _list_objects(file[group], h5py.Dataset)}
-                for group in groups
-            ]
+            return [_read_group(file[group], map_dataset) for group in groups]
+
+        return read_with_raw_file(self._absolute_path, map_groups)
 
     def load_model(self, factory: "str | Factory | None" = None) -> "PolicyModel":
         """The policy's architecture. Without `factory`, a user's module has only its spaces."""
@@ -115,15 +119,21 @@ class Run:
     def policy(self, factory: "str | Factory | None" = None) -> "Policy":
         from mpi_es.policies.policy import Policy
 
-        model, [arrays] = self.load_model(factory), self.map_arrays("policy")
-        parameters = arrays["parameters"]
-        model.require_dim(len(parameters))
-        if is_shared(parameters):
-            parameters = copy_to_shared_vector(parameters)  # stays float32, and leaves the file
-        return Policy(model, parameters, arrays["mean"], arrays["scale"])
+        model, arrays = self.load_model(factory), self.read_policy_arrays()
+        model.require_dim(len(arrays["parameters"]))
+        return Policy(model, arrays["parameters"], arrays["mean"], arrays["scale"])
 
     def __repr__(self) -> str:
         return f"<Run {self.folder}: {self.status}, score {self.score:.6g}>"
+
+    def _read_metadata(self, file: h5py.File) -> None:
+        self.attrs = _read_attributes(file)
+        if missing := REQUIRED_ATTRIBUTES - self.attrs.keys():
+            raise KeyError(missing)
+        self.config = self.attrs["config"] = _add_default_settings(self.attrs["config"])
+        self.policy_attrs = _read_attributes(file["policy"])
+        self.history = Table(self._absolute_path, file["history"])
+        self.evaluation = Table(self._absolute_path, file["evaluation"])
 
     def _find_object(self, file: h5py.File, path: str, object_type: type, noun: str) -> Any:
         if path and path in file and isinstance(file[path], object_type):
@@ -144,8 +154,9 @@ class Table(Mapping[str, np.ndarray]):
         """Several columns, from a single checkpoint."""
         if missing := set(names) - set(self._names):
             raise KeyError(f"no column {min(missing)!r}. Choose from: {', '.join(self._names)}")
-        with open_run_file(self._path) as file:
-            return {name: file[self._group][name][: self.row_count] for name in names}
+        return read_run_file(
+            self._path, lambda file: {x: file[self._group][x][: self.row_count] for x in names}
+        )
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.read(name)[name]
@@ -184,6 +195,23 @@ def _get_default_settings_json(is_objective: bool) -> str:
     defaults: dict[str, Any] = {name: SETTINGS[name].default for name in STRATEGY_SETTINGS}
     config = Config(objective="MODULE:FUNCTION" if is_objective else None, **defaults)
     return json.dumps(config.to_dict())
+
+
+def _read_group(
+    group: h5py.Group, read_shared: Callable[[h5py.Dataset], np.ndarray] | None = None
+) -> State:
+    """Every array under `group`. `read_shared`, if given, reads those that are shared vectors."""
+    datasets = {name: group[name] for name in _list_objects(group, h5py.Dataset)}
+    return {
+        name: read_shared(x) if read_shared and SHARED_ATTRIBUTE in x.attrs else x[...]
+        for name, x in datasets.items()
+    }
+
+
+def _read_shared_vector(dataset: h5py.Dataset) -> np.ndarray:
+    vector = allocate_vector(len(dataset))
+    dataset.read_direct(vector)
+    return create_view(vector, writable=False)
 
 
 def _list_objects(group: h5py.Group, object_type: type) -> list[str]:
