@@ -31,7 +31,7 @@ from mpi_es.formats import (
 )
 from mpi_es.problems.fidelity import describe_fidelity
 
-RESULT_HEADERS = ("score", "ended early", "time to target", "steps to target", "steps", "status")
+RESULT_HEADERS = ("score", "terminated", "time to target", "steps to target", "steps", "status")
 SEED_HEADERS = ("seeds", "finished", "median", "IQM", "95% interval", "success")
 
 
