@@ -13,7 +13,7 @@ MPIRUN = $(IN_VENV) OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
     OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe mpirun
 PYTEST = $(IN_VENV) python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: run setup test test-slow test-slurm lint peers
+.PHONY: run setup test test-slow test-nodes test-slurm lint peers
 
 run: .venv/installed
 	$(MPIRUN) -n $(RANKS) python -m mpi_es $(ARGS)
@@ -25,6 +25,11 @@ test: setup
 
 test-slow: setup
 	$(PYTEST) -m "slow and not slurm" $(ARGS)
+
+# As root on Linux, with iproute2 and Open MPI installed. The tests also use MPICH from PyPI.
+test-nodes: setup
+	.venv/bin/python -m pip install --quiet mpich
+	$(IN_VENV) python -m pytest -m nodes tests/nodes $(ARGS)
 
 test-slurm: setup
 	$(IN_VENV) bash tests/slurm/run.sh $(ARGS)

@@ -27,8 +27,13 @@ train_until_done() {
         requeue_job "$generation"
     elif [[ $got_term ]]; then
         return 143
-    elif [[ $reason == SIGUSR1 && $owner_id == "$job_id" ]] && ((generation > start_generation)); then
+    # A requeue needs progress in this launch, so that a permanent fault cannot repeat forever.
+    elif [[ ($reason == SIGUSR1 || $reason == stall:*) && $owner_id == "$job_id" ]] &&
+        ((generation > start_generation)); then
         requeue_job "$generation"
+    elif [[ $reason == stall:* && $exit_code != 0 ]]; then
+        echo "job $job_id completed no generation in this launch, so it is not requeued." >&2
+        return "$exit_code"
     elif [[ $got_usr1 || $reason == SIGUSR1 ]] && ((generation == start_generation)); then
         echo "job $job_id completed no generation in this launch, so it is not requeued." \
             "If it ran out of time, submit it with a longer --time." >&2

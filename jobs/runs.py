@@ -9,7 +9,7 @@ from mpi_es import UserError, load_run
 from mpi_es.analysis.sweep import find_run_files, read_runs
 from mpi_es.cli.main import parse_arguments
 from mpi_es.config.parsing import merge_sources
-from mpi_es.distributed.groups import read_stop_signal
+from mpi_es.distributed.groups import read_stop_reason
 
 
 def print_run_directory(default: str, *arguments: str) -> None:
@@ -33,9 +33,9 @@ def print_run_state(directory: str) -> None:
 
 
 def print_sweep_state(directory: str) -> None:
-    """The total generation count of a sweep's runs, and the signal that stopped it, if any."""
+    """The total generation count of a sweep's runs, and the signal or stall that stopped it."""
     counts, _ = read_runs(find_run_files([directory]), lambda run: run.attrs["generations"])
-    print(sum(counts), read_stop_signal(Path(directory)) or "")
+    print(sum(counts), read_stop_reason(Path(directory)))
 
 
 def print_scaling_table(*directories: str) -> None:

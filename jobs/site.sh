@@ -4,5 +4,8 @@
 # module load openmpi
 # source "$HOME/mpi_es/.venv/bin/activate"
 
-# SITE: pmi2 starts MPICH and its relatives, pmix starts Open MPI. See `srun --mpi=list`.
-export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
+# SITE: if your site's MpiDefault does not start your MPI, choose a plugin from `srun --mpi=list`:
+# pmi2 for MPICH and its relatives, pmix for Open MPI.
+# export SLURM_MPI_TYPE=pmi2
+# Intel MPI needs pmi2, and also the path of SLURM's PMI library.
+# export I_MPI_PMI_LIBRARY=/usr/lib64/libpmi2.so

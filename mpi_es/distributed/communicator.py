@@ -8,6 +8,7 @@ import numpy as np
 
 from mpi_es.arrays import Floats, Ints
 from mpi_es.distributed.control import ControlChannel
+from mpi_es.distributed.stall_monitor import StallMonitor
 
 T = TypeVar("T")
 
@@ -21,7 +22,7 @@ class Communicator:
     library = "none"
 
     def __init__(self) -> None:
-        self.control = ControlChannel()
+        self.control, self.stall_monitor = ControlChannel(), StallMonitor()
         self._work_counters: dict[int, int] = {}
 
     def run_on_root(self, function: Callable[[], T]) -> T:

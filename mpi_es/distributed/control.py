@@ -4,9 +4,10 @@ This class serves a single process; `MpiControlChannel` adds the transport and f
 """
 
 import math
+import socket
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ class ControlChannel:
     rank = 0
 
     def __init__(self) -> None:
+        self.host_names = [socket.gethostname()]  # by rank
         self.stop_signal: str | None = None  # the name of the first signal, from any rank
         self.stop_signal_time = math.inf
         self.earliest_exit_time = -math.inf  # no rank forces an exit before this monotonic time
@@ -75,3 +77,17 @@ class ControlChannel:
     def find_unresponsive_ranks(self) -> list[int]:
         """The ranks that do not answer a ping. Only rank 0 calls this."""
         return []
+
+    def get_unresponsive_ranks(self) -> list[int]:
+        """The ranks that have not answered the last ping. Any thread may call this."""
+        return []
+
+    def format_ranks(self, ranks: Sequence[int]) -> str:
+        """For example, "rank 2 on n1 and ranks 3, 4 on n2"."""
+        ranks_by_host: dict[str, list[str]] = {}
+        for rank in ranks:
+            ranks_by_host.setdefault(self.host_names[rank], []).append(str(rank))
+        return " and ".join(
+            f"rank{'s' * (len(names) > 1)} {', '.join(names)} on {host}"
+            for host, names in ranks_by_host.items()
+        )

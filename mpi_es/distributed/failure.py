@@ -2,6 +2,7 @@
 
 import pickle
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,11 +24,12 @@ class Failure(NamedTuple):
         return RuntimeError(self.summary)
 
 
-def create_failure(error: BaseException, rank: int, rank_count: int) -> Failure:
-    """Also adds a note with the rank to `error`."""
+def create_failure(error: BaseException, rank: int, host_names: Sequence[str]) -> Failure:
+    """Also adds a note with the rank to `error`, and with its host if the job has several."""
     # Bad input is found by every rank or by rank 0 on behalf of all, so "rank 0" would mislead.
     if rank or not isinstance(error, UserError):
-        error.add_note(f"(on rank {rank} of {rank_count})")
+        host = f", host {host_names[rank]}" if len(set(host_names)) > 1 else ""
+        error.add_note(f"(on rank {rank} of {len(host_names)}{host})")
     if isinstance(error, UserError):
         report = format_user_error(error) + "\n"
     else:

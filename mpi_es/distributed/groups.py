@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 from mpi_es.distributed.communicator import Communicator
 from mpi_es.distributed.control import ControlChannel
-from mpi_es.distributed.signal_handlers import Handler, defer_signal, install_handlers
+from mpi_es.distributed.signal_handlers import defer_signal, install_handlers
+from mpi_es.distributed.stall_monitor import StallMonitor
 from mpi_es.distributed.startup import create_communicator, join_job
 from mpi_es.distributed.stop_signals import STOP_REASONS, STOP_SIGNALS, StopSignalMonitor
 
@@ -32,7 +33,8 @@ class Group(NamedTuple):
 class StopRelay:
     """Keeps a signal between one job and the next, and shares it with the other groups."""
 
-    def __init__(self) -> None:
+    def __init__(self, stall_monitor: StallMonitor) -> None:
+        self._stall_monitor = stall_monitor
         self._signal_name: str | None = None
         self._control = ControlChannel()  # of the current or the last job
         self._directory: Path | None = None
@@ -40,13 +42,14 @@ class StopRelay:
     def exchange_signal(self) -> str | None:
         """Pass a known signal to the current job and the other groups, and return its name."""
         control, directory = self._control, self._directory
-        shared_name = directory and read_stop_signal(directory)
-        if name := self._signal_name or control.stop_signal or shared_name:
+        shared_name = directory and read_stop_reason(directory)
+        shared_signal_name = shared_name if shared_name in STOP_REASONS else None
+        if name := self._signal_name or control.stop_signal or shared_signal_name:
             self._signal_name = name
             control.request_stop(name)
-            if directory and not shared_name:
+            if directory and not shared_signal_name:
                 with suppress(OSError):  # a full disk must not prevent this rank's stop
-                    (directory / STOP_FILE_NAME).write_text(name)
+                    write_stop_reason(directory, name)
         return name or None
 
     def handle_signal(self, number: int, frame: FrameType | None) -> None:
@@ -58,7 +61,7 @@ class StopRelay:
         self, launch_time: float | None, comm: Any = None
     ) -> Iterator[tuple[Communicator, StopSignalMonitor]]:
         try:
-            with join_job(launch_time, comm) as (communicator, stop_monitor):
+            with join_job(launch_time, comm, self._stall_monitor) as (communicator, stop_monitor):
                 self._control = communicator.control
                 self.exchange_signal()
                 yield communicator, stop_monitor
@@ -87,11 +90,11 @@ class StopRelay:
 @contextmanager
 def join_world() -> Iterator[tuple[Communicator, StopRelay]]:
     """All ranks of the job. Call `open_job` on the communicator before its first collective."""
-    relay = StopRelay()
-    handlers: dict[signal.Signals, Handler] = dict.fromkeys(STOP_SIGNALS, relay.handle_signal)
     with ExitStack() as stack:
         with defer_signal(signal.SIGUSR1):  # MPICH's own handler would discard it
             world = create_communicator(None)
+            relay = StopRelay(world.stall_monitor)
+            handlers = dict.fromkeys(STOP_SIGNALS, relay.handle_signal)
             stack.enter_context(install_handlers(handlers, wakeup_fd=-1))
         yield world, relay
 
@@ -118,14 +121,13 @@ def _get_group_index(world: Communicator, rank: int, group_count: int) -> int:
     return rank * group_count // world.size
 
 
-def reset_stop_file(directory: Path) -> None:
-    """The file exists from the start, because NFS clients would cache its absence."""
-    (directory / STOP_FILE_NAME).write_text("")
+def write_stop_reason(directory: Path, reason: str) -> None:
+    """Write an empty `reason` at the start, because NFS clients would cache the file's absence."""
+    (directory / STOP_FILE_NAME).write_text(reason)
 
 
-def read_stop_signal(directory: Path) -> str | None:
-    """The name of the signal that stopped the groups of `directory`."""
+def read_stop_reason(directory: Path) -> str:
+    """The signal or the stall that stopped the groups of `directory`, or an empty string."""
     with suppress(OSError):
-        if (name := (directory / STOP_FILE_NAME).read_text()) in STOP_REASONS:
-            return name
-    return None
+        return (directory / STOP_FILE_NAME).read_text()
+    return ""

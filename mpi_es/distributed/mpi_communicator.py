@@ -7,8 +7,8 @@ messages. Each blocking call directly follows such a wait.
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,8 +17,10 @@ from mpi4py.util import pkl5
 
 from mpi_es.arrays import Floats, Ints
 from mpi_es.distributed.communicator import Communicator
+from mpi_es.distributed.heartbeat import connect_ranks
 from mpi_es.distributed.mpi_control import MpiControlChannel
 from mpi_es.distributed.shared_memory import WorkCounters, map_array, open_shared_file
+from mpi_es.distributed.stall_monitor import StallMonitor
 from mpi_es.errors import UserError
 
 T = TypeVar("T")
@@ -34,7 +36,7 @@ class MpiCommunicator(Communicator):
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         self.rank, self.size, self._parent_comm = comm.rank, comm.size, comm
-        self.control = MpiControlChannel(comm)
+        self.control, self.stall_monitor = MpiControlChannel(comm), StallMonitor()
 
     @contextmanager
     def open_job(self) -> Iterator[None]:
@@ -42,13 +44,19 @@ class MpiCommunicator(Communicator):
         self._node_comm = MPI.Intracomm(self._comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank))
         self.node_rank, self.node_ranks = self._node_comm.rank, self._node_comm.allgather(self.rank)
         self.node_count = self._comm.allreduce(int(self.node_rank == 0))
-        try:
-            with closing(WorkCounters(self)) as self._counters:
-                yield
-        except BaseException as error:
-            self.control.close(error)
-            raise
-        self.control.close(None)
+        monitor = self.stall_monitor
+        with ExitStack() as stack:
+            try:
+                if not monitor.is_active:
+                    links = connect_ranks(self)
+                    stack.enter_context(monitor.watch_links(self.control, *links))
+                with closing(WorkCounters(self)) as self._counters:
+                    yield
+            except BaseException as error:
+                self.control.close(error)
+                raise
+            with monitor.mark_waiting():
+                self.control.close(None)
         # Not after a failure: a new communicator could receive an abandoned collective's messages.
         self._node_comm.Free()
         self._comm.Free()
@@ -56,7 +64,8 @@ class MpiCommunicator(Communicator):
     def run_on_root(self, function: Callable[[], T]) -> T:
         result = _catch_user_error(function) if self.rank == 0 else None
         self._wait(self._comm.Ibarrier())
-        return _raise_user_error(pkl5.Intracomm(self._comm).bcast(result))  # no 2 GiB limit
+        with self.stall_monitor.mark_waiting():
+            return _raise_user_error(pkl5.Intracomm(self._comm).bcast(result))  # no 2 GiB limit
 
     def run_on_node_roots_first(self, function: Callable[[], T]) -> T:
         result = _catch_user_error(function) if self.node_rank == 0 else None
@@ -74,7 +83,8 @@ class MpiCommunicator(Communicator):
 
     def allgather_objects(self, value: T) -> list[T]:
         self._wait(self._comm.Ibarrier())
-        return self._comm.allgather(value)
+        with self.stall_monitor.mark_waiting():
+            return self._comm.allgather(value)
 
     def allocate_shared_array(self, size: int, dtype: type) -> np.ndarray:
         with open_shared_file(self, size * np.dtype(dtype).itemsize) as file:
@@ -128,22 +138,31 @@ class MpiCommunicator(Communicator):
 
     def _wait(self, *requests: MPI.Request) -> None:
         """Wait without occupying a shared core. Raises the error of a rank that fails meanwhile."""
-        start_time, failure_time = time.monotonic(), math.inf
+        start_time = time.monotonic()
         try:
             while not MPI.Request.Testall(requests):
-                now = time.monotonic()
-                if now - start_time < SPIN_SECONDS:
-                    os.sched_yield()
-                    continue
-                self.control.poll()
-                if not self.control.has_failure:
-                    self.control.on_long_wait(now - start_time)
-                elif now - (failure_time := min(failure_time, now)) > COMPLETION_SECONDS:
-                    self.control.raise_failure()
-                time.sleep(min((now - start_time) / 400, 0.02))
+                if time.monotonic() - start_time > SPIN_SECONDS:
+                    with self.stall_monitor.mark_waiting():
+                        return self._sleep_until_complete(requests, start_time)
+                os.sched_yield()
         except BaseException:
             _abandoned_requests.extend(requests)
             raise
+
+    def _sleep_until_complete(self, requests: Sequence[MPI.Request], start_time: float) -> None:
+        failure_time, ping_time = math.inf, start_time
+        while not MPI.Request.Testall(requests):
+            now = time.monotonic()
+            # If the wait ends in a stall, the report names the ranks that have not answered.
+            if self.rank == 0 and now > ping_time + 0.6 * self.stall_monitor.get_timeout():
+                ping_time = now
+                self.control.send_ping()
+            self.control.poll()
+            if not self.control.has_failure:
+                self.control.on_long_wait(now - start_time)
+            elif now - (failure_time := min(failure_time, now)) > COMPLETION_SECONDS:
+                self.control.raise_failure()
+            time.sleep(min((now - start_time) / 400, 0.02))
 
 
 def _catch_user_error(function: Callable[[], T]) -> T | UserError:

@@ -5,13 +5,14 @@ that error, and the rank where it occurred prints it. MPI_Abort is only for unre
 """
 
 import math
-import sys
+import socket
 import time
 from collections.abc import Callable
 from typing import Any
 
 from mpi4py import MPI
 
+from mpi_es.distributed.abort import abort_job
 from mpi_es.distributed.control import CHECKPOINT_TIMEOUT_SECONDS, ControlChannel, Topic
 from mpi_es.distributed.failure import Failure, create_failure
 from mpi_es.errors import suppress_error_report
@@ -24,6 +25,7 @@ class MpiControlChannel(ControlChannel):
     def __init__(self, comm: MPI.Intracomm) -> None:
         super().__init__()
         self._comm, self.rank, self._status = comm.Dup(), comm.rank, MPI.Status()
+        self.host_names = self._comm.allgather(socket.gethostname())
         self._peers = range(1, comm.size) if self.rank == 0 else range(1)
         self._open_peers = set(self._peers)  # those that have not sent CLOSE
         self._pinged_peers: set[int] = set()
@@ -49,7 +51,7 @@ class MpiControlChannel(ControlChannel):
     def report_failure(self, error: BaseException) -> None:
         if self._local_failure or self.has_failure:
             return
-        self._local_failure = create_failure(error, self.rank, self._comm.size)
+        self._local_failure = create_failure(error, self.rank, self.host_names)
         if self.rank == 0:
             self._accept_failure(self._local_failure)
         else:
@@ -61,9 +63,15 @@ class MpiControlChannel(ControlChannel):
         self._raise_announced_failure()
 
     def find_unresponsive_ranks(self) -> list[int]:
+        self.send_ping()
+        self._poll_until(lambda: not self._pinged_peers, RESPONSE_TIMEOUT_SECONDS)
+        return self.get_unresponsive_ranks()
+
+    def send_ping(self) -> None:
         self._pinged_peers = set(self._open_peers)
         self._outbox.append((Topic.PING, None))
-        self._poll_until(lambda: not self._pinged_peers, RESPONSE_TIMEOUT_SECONDS)
+
+    def get_unresponsive_ranks(self) -> list[int]:
         return sorted(self._pinged_peers)
 
     def close(self, error: BaseException | None) -> None:
@@ -139,10 +147,8 @@ class MpiControlChannel(ControlChannel):
         # An abort can take seconds to reach the other ranks, which must not report meanwhile.
         message = Topic.POSTPONE_EXIT, RESPONSE_TIMEOUT_SECONDS
         self._send_requests += [self._comm.isend(message, rank) for rank in range(self._comm.size)]
-        sys.stderr.write(failure.report)
-        sys.stderr.flush()
-        self._poll_until(lambda: False, 0.2)  # a launcher drops output that it has not forwarded
-        self._comm.Abort(1)
+        self.flush()
+        abort_job(failure.report)
 
     def _poll_until(self, condition: Callable[[], bool], timeout: float) -> bool:
         deadline = time.monotonic() + timeout

@@ -11,3 +11,6 @@ class ExecutorSettings(SettingsGroup):
         "if an episode raises or times out: end the job, or rank its member last",
     )
     episode_timeout: float | None = setting(None, DURATION, "time limit of one episode")
+    stall_timeout: float | None = setting(
+        None, DURATION, "end the job if a rank is silent this long (5m, for an unreachable host)"
+    )

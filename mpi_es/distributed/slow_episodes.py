@@ -38,7 +38,8 @@ class SlowEpisodeReporter:
             if math.isnan(episode.mean_seconds):
                 comparison = "none has finished there yet"
             self._on_note(
-                f"an episode on rank {episode.rank} has been running for "
+                f"an episode on rank {episode.rank} has been running on "
+                f"{self._control.host_names[episode.rank]} for "
                 f"{episode.elapsed_seconds:.0f} s; {comparison}. --episode-timeout sets a limit"
             )
 
@@ -50,8 +51,8 @@ class SlowEpisodeReporter:
         self._pinged_seconds = seconds
         if ranks := self._control.find_unresponsive_ranks():
             self._on_note(
-                f"no response from rank {', '.join(map(str, ranks))} after {seconds:.0f} s of "
-                "waiting: the process is stopped, or is in a long call of native code"
+                f"no response from {self._control.format_ranks(ranks)} after {seconds:.0f} s of "
+                "waiting: a long call of native code, a stopped process or an unreachable host"
             )
 
     def _get_threshold(self, episode_count: int) -> float:

@@ -15,6 +15,7 @@ from mpi_es.distributed.communicator import Communicator
 from mpi_es.distributed.failure import convert_system_exit
 from mpi_es.distributed.launcher import make_startup_error, read_launcher_value
 from mpi_es.distributed.signal_handlers import defer_signal
+from mpi_es.distributed.stall_monitor import StallMonitor
 from mpi_es.distributed.stop_signals import StopSignalMonitor
 from mpi_es.errors import UserError
 
@@ -23,12 +24,12 @@ INSTALL_HINT = "load your cluster's MPI module, or run `pip install mpich`"
 
 @contextmanager
 def join_job(
-    launch_time: float | None = None, comm: Any = None
+    launch_time: float | None = None, comm: Any = None, stall_monitor: StallMonitor | None = None
 ) -> Iterator[tuple[Communicator, StopSignalMonitor]]:
     """Inside, a signal requests a stop, and an exception on one rank is raised on all.
 
     `launch_time` is the monotonic time from which the time limit counts. `comm` is an mpi4py
-    intracommunicator; the default is MPI.COMM_WORLD.
+    intracommunicator; the default is MPI.COMM_WORLD. `stall_monitor` is that of an enclosing job.
     """
     launch_time = time.monotonic() if launch_time is None else launch_time
     _raise_mmap_threshold()
@@ -37,6 +38,7 @@ def join_job(
             stack.callback(_restore_working_directory, os.getcwd())
         with defer_signal(signal.SIGUSR1):  # MPICH's own handler would discard it
             communicator = create_communicator(comm)
+            communicator.stall_monitor = stall_monitor or communicator.stall_monitor
             stop_monitor = StopSignalMonitor(communicator, launch_time)
             stack.enter_context(stop_monitor.watch_job())
         stack.enter_context(communicator.open_job())
@@ -84,7 +86,7 @@ def create_communicator(comm: Any) -> Communicator:
         # PyPI's MPICH has no PMIx, and would abort without naming the fix.
         if "PMIX_RANK" in os.environ and _is_from_pypi(library):
             raise _make_mismatch_error("PyPI's MPICH cannot start under PMIx", library)
-        MPI.Init_thread(MPI.THREAD_FUNNELED)  # other threads exist, but never call MPI
+        MPI.Init_thread(MPI.THREAD_FUNNELED)  # other threads call only MPI_Abort
     if process_count > 1 and MPI.COMM_WORLD.size == 1:
         symptom = f"{process_count} processes were launched, but MPI.COMM_WORLD has size 1"
         raise _make_mismatch_error(symptom, library)

@@ -1,8 +1,7 @@
-"""A thread that keeps running while the job's thread is blocked. It never calls MPI."""
+"""A thread that keeps running while the job's thread is blocked. Its only MPI call is an abort."""
 
 import faulthandler
 import math
-import os
 import socket
 import sys
 import threading
@@ -11,10 +10,10 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from mpi_es.distributed.abort import STDERR_FD, abort_job
 from mpi_es.distributed.compilation import is_compiling
 
 CHECK_INTERVAL_SECONDS = 0.1
-STDERR_FD = 2
 
 
 class Watchdog:
@@ -56,17 +55,14 @@ class Watchdog:
                 faulthandler.cancel_dump_traceback_later()
 
     def exit_process(self, message: str, rank: int) -> None:
-        """Print `message` and the job thread's stack. The launcher then ends the other ranks.
+        """Print `message` and the job thread's stack, and end the job.
 
         Of the ranks that only wait for others, two report: rank 0 may be the unresponsive one.
         """
         frame = sys._current_frames().get(self.job_thread_id)
         is_waiting = frame is not None and frame.f_globals.get("__package__") == __package__
-        if rank < 2 or not is_waiting:
-            report = f"error: {message} It was at:\n{''.join(traceback.format_stack(frame, 5))}"
-            with suppress(OSError):
-                os.write(STDERR_FD, report.encode(errors="replace"))
-        os._exit(1)
+        report = f"error: {message} It was at:\n{''.join(traceback.format_stack(frame, 5))}"
+        abort_job(report if rank < 2 or not is_waiting else "")
 
     def _watch(self, reader: socket.socket) -> None:
         next_check_time = 0.0

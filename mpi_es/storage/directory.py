@@ -49,3 +49,10 @@ class OpenDirectory:
 
     def _is_at(self, path: Path) -> bool:
         return path.exists() and os.path.samestat(path.stat(), os.fstat(self._descriptor))
+
+
+def refresh_directories(path: Path) -> None:
+    """Open each directory of `path`, so that NFS forgets the cached absence of a newer file."""
+    for directory in reversed((path, *path.parents)):
+        with suppress(OSError):
+            os.close(os.open(directory, os.O_RDONLY | os.O_DIRECTORY))

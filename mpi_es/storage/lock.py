@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from mpi_es.errors import UserError
-from mpi_es.storage.directory import OpenDirectory
+from mpi_es.storage.directory import OpenDirectory, refresh_directories
 
 LOCK_FILE_NAME = "run.claim"
 HEARTBEAT_SECONDS = 1.0
@@ -99,6 +99,15 @@ def is_locked(directory: Path) -> bool:
     """Whether a job appears to be writing in `directory`. Does not wait, so is for display only."""
     owner, heartbeat_time = _read_lock_file(open, directory / LOCK_FILE_NAME)
     return time.time() - heartbeat_time < MAX_CLOCK_SKEW_SECONDS and not _has_exited(owner)
+
+
+def is_directory_shared(directory: Path, token: str) -> bool:
+    """Whether this host can write in the directory that is locked with `token`, and not a copy."""
+    refresh_directories(directory)
+    with suppress(OSError):
+        owner = _read_lock_file(open, directory / LOCK_FILE_NAME).owner
+        return owner.endswith(token) and os.access(directory, os.W_OK)
+    return False
 
 
 def _read_lock_file(open_file: Callable[..., IO[Any]], path: str | Path) -> LockState:

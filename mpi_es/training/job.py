@@ -43,6 +43,7 @@ class Job:
 
     def start(self, overrides: Overrides, callbacks: Sequence[Callback]) -> None:
         communicator = self._communicator
+        communicator.stall_monitor.timeout = overrides.get("stall_timeout")
         require_equal_settings(communicator, overrides)
         get_callback_names(callbacks)
         run_startup = partial(
@@ -82,6 +83,7 @@ class Job:
         user_callbacks: Sequence[Callback],
     ) -> None:
         communicator, stop_monitor = self._communicator, self._stop_monitor
+        communicator.stall_monitor.timeout = setup.config.stall_timeout
         prepare = partial(stop_monitor.run_startup, setup.prepare, setup.config.time_limit)
         setup = communicator.run_on_node_roots_first(prepare)
         config, problem, notes = setup.config, setup.problem, setup.notes
@@ -103,7 +105,7 @@ class Job:
         if saved:
             training.load_state(saved.state, saved.policy._replace(arrays={**saved.policy.arrays}))
             saved.release_arrays()
-        for note in notes:
+        for note in (*notes, *communicator.stall_monitor.get_notes()):
             callbacks.emit_note(note)
         if config.time_limit:
             stop_monitor.deadline = stop_monitor.launch_time + config.time_limit

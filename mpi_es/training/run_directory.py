@@ -12,6 +12,7 @@ from mpi_es.config.resolver import OBJECTIVE_DEFAULTS
 from mpi_es.config.schema import Config
 from mpi_es.errors import UserError
 from mpi_es.scores import Estimate, EvaluatedPolicy
+from mpi_es.storage.directory import refresh_directories
 from mpi_es.storage.names import rename_from_disk
 from mpi_es.storage.opening import find_run_file
 from mpi_es.storage.reader import Run
@@ -58,7 +59,9 @@ class RunDirectory:
             self.writer.discard_run()
 
     def reopen(self, path: str | os.PathLike[str]) -> SavedRun:
-        self._path, file = Path(path).expanduser(), find_run_file(path)
+        self._path = Path(path).expanduser()
+        refresh_directories(self._path)  # in a sweep, another host may have just created the run
+        file = find_run_file(path)
         self.writer = self._cleanup.enter_context(closing(CheckpointWriter(file.parent, file.name)))
         run = Run(file)
         if (

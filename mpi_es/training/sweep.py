@@ -14,8 +14,8 @@ from mpi_es.config import parsing
 from mpi_es.distributed import groups
 from mpi_es.distributed.communicator import Communicator
 from mpi_es.distributed.group_queue import GroupQueue, remove_queues
-from mpi_es.errors import is_report_suppressed
-from mpi_es.storage.lock import DirectoryLock
+from mpi_es.errors import UserError, is_report_suppressed
+from mpi_es.storage.lock import DirectoryLock, is_directory_shared
 from mpi_es.training.job import Job
 from mpi_es.training.sweep_log import SweepLog
 from mpi_es.training.sweep_plan import (
@@ -38,26 +38,44 @@ def run_sweep(
     with groups.join_world() as (world, relay), ExitStack() as cleanup:
         with relay.join_job(launch_time) as (communicator, stop_monitor):
             request = communicator.run_on_root(lambda: parse_request(grid, source, flags))
+            communicator.stall_monitor.timeout = request.shared_overrides.get("stall_timeout")
             check_grid = partial(plan_runs, request, communicator)
             runs = stop_monitor.run_startup(check_grid, request.time_limit)
-            statuses = communicator.run_on_root(lambda: _open_directory(request, runs, cleanup))
+            _lock_directory(request.directory, communicator, cleanup)
+            statuses = communicator.run_on_root(lambda: _open_directory(request.directory, runs))
         pending = [
             (run, status is not None)
             for run, status in zip(runs, statuses, strict=True)
             if status != "finished"
         ]
-        with world.open_job():
-            return Sweep(request, world, relay, launch_time).train(pending, len(runs))
+        sweep = Sweep(request, world, relay, launch_time)
+        with world.open_job(), world.stall_monitor.add_handler(sweep.record_stall):
+            return sweep.train(pending, len(runs))
 
 
-def _open_directory(
-    request: SweepRequest, runs: Sequence[PlannedRun], cleanup: ExitStack
-) -> list[str | None]:
-    """Lock the sweep's directory until `cleanup`. Returns the saved status of each run."""
-    cleanup.callback(DirectoryLock(request.directory).release)
+def _lock_directory(directory: Path, communicator: Communicator, cleanup: ExitStack) -> None:
+    """Lock the sweep's directory until `cleanup`. Rejects one that the nodes do not share."""
+
+    def acquire_lock() -> str:
+        lock = DirectoryLock(directory)
+        cleanup.callback(lock.release)
+        return lock.token
+
+    token = communicator.run_on_root(acquire_lock)
+    is_shared = communicator.node_rank > 0 or is_directory_shared(directory, token)
+    if ranks := [rank for rank, x in enumerate(communicator.allgather_objects(is_shared)) if not x]:
+        control = communicator.control
+        raise UserError(
+            f"{control.format_ranks(ranks)} cannot write in the {directory} of "
+            f"{control.format_ranks([0])}. A sweep needs an --out that all of its nodes share."
+        )
+
+
+def _open_directory(directory: Path, runs: Sequence[PlannedRun]) -> list[str | None]:
+    """Clear what an earlier launch has left. Returns the saved status of each run."""
     statuses = list(map(read_saved_status, runs))
-    remove_queues(request.directory)
-    groups.reset_stop_file(request.directory)
+    remove_queues(directory)
+    groups.write_stop_reason(directory, "")
     return statuses
 
 
@@ -84,6 +102,11 @@ class Sweep:
         counts["finished"] += run_count - len(statuses)
         world.run_on_root(lambda: self._finish_launch(counts))
         return 130 if "SIGINT" in signal_names else int(counts["failed"] > 0)
+
+    def record_stall(self, reason: str) -> None:
+        """The job scripts read the reason, to decide whether to requeue."""
+        if self._world.rank == 0:
+            groups.write_stop_reason(self._directory, reason)
 
     def _train_round(self, pending: Sequence[PendingRun]) -> dict[Path, str]:
         """Divide the ranks, and train until the runs have ended or paused for a new division."""

@@ -23,6 +23,7 @@ from mpi_es.training.state import TrainingState
 T = TypeVar("T")
 GRACE_SECONDS = 10.0  # past the time limit: a third for the final selection, the rest for its score
 UNRESPONSIVE_SECONDS = 0.5
+STALL_LOCK_TIMEOUT_SECONDS = 20.0  # a sweep's unaffected run may be in the middle of an update
 
 
 class Trainer:
@@ -47,6 +48,10 @@ class Trainer:
     def train(self) -> None:
         """Every way out of this method writes a checkpoint of the completed generations."""
         self._stop_monitor.on_unresponsive = self._end_from_watchdog
+        with self._communicator.stall_monitor.add_handler(self._end_after_stall):
+            self._run_launch()
+
+    def _run_launch(self) -> None:
         try:
             self._communicator.run_on_root(lambda: self._callbacks.start(self._training))
             try:
@@ -149,8 +154,14 @@ class Trainer:
         except StopIteration as end:
             return end.value
 
-    def _end_from_watchdog(self, status: str, reason: str) -> None:
-        if not self._training.state_lock.acquire(timeout=UNRESPONSIVE_SECONDS):
+    def _end_after_stall(self, reason: str) -> None:
+        if self._communicator.rank == 0:
+            self._end_from_watchdog("failed", reason, STALL_LOCK_TIMEOUT_SECONDS)
+
+    def _end_from_watchdog(
+        self, status: str, reason: str, lock_timeout: float = UNRESPONSIVE_SECONDS
+    ) -> None:
+        if not self._training.state_lock.acquire(timeout=lock_timeout):
             # The main thread is blocked in an update or a callback, and changes nothing more.
             self._training.state_lock = threading.RLock()
         self._callbacks.end_with_timeout(status, reason, UNRESPONSIVE_SECONDS)

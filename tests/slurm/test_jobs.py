@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
@@ -170,6 +171,36 @@ def test_a_launch_without_progress_is_not_requeued(sbatch, tmp_path):
     assert wait_for_job(job) == ("FAILED", 0)
     assert load_run(tmp_path / f"runs/job-{job}").attrs["stop_reason"] == "SIGUSR1"
     assert "not requeued" in (tmp_path / "log").read_text()
+
+
+def test_a_stalled_job_is_requeued_until_a_launch_makes_no_progress(sbatch, tmp_path):
+    flags = ("--objective", "long_calls:suspend_rank_1", "--stall-timeout", 15, "--out", "run")
+    job = sbatch("train.sh", *SLOW_FLAGS, *FREQUENT_CHECKPOINTS, *flags)
+    wait_until(lambda: get_saved_generations(tmp_path / "run") > 0)
+    (tmp_path / "suspend").touch()
+    assert wait_for_job(job) == ("FAILED", 1)
+    attrs, log = load_run(tmp_path / "run").attrs, (tmp_path / "log").read_text()
+    assert (attrs["status"], attrs["launches"]) == ("failed", 2)
+    assert log.count(f"error: stall: rank 1 on {socket.gethostname()}") == 2
+    assert log.count("requeueing job") == log.count("not requeued") == 1
+
+
+def test_a_stalled_sweep_is_requeued_and_continues(sbatch, program, tmp_path):
+    flags = (*SLOW_FLAGS, "--objective", "long_calls:suspend_rank_1", "--stall-timeout", 15)
+    job = sbatch("sweep.sh", *flags, *FREQUENT_CHECKPOINTS, "--grid", "seed=0,1", "--out", "sweep")
+    wait_until(lambda: get_saved_generations(tmp_path / "sweep/seed=1") > 0)
+    (tmp_path / "suspend").touch()
+    wait_until(lambda: "requeueing job" in (tmp_path / "log").read_text())
+    for name in ("suspend", "slow"):
+        (tmp_path / name).unlink()
+    assert wait_for_job(job) == ("COMPLETED", 1)
+    program(*SLOW_FLAGS, "--seed", 1, "--out", "direct")
+    assert_bitwise_equal(tmp_path / "sweep/seed=1", tmp_path / "direct")
+
+
+def test_the_site_file_leaves_the_choice_of_mpi_plugin_to_slurm():
+    script = f"source '{JOBS}/site.sh'; echo ${{SLURM_MPI_TYPE-unset}}"
+    assert run_command("bash", "-c", script) == "unset"
 
 
 def test_sigusr1_during_startup_ends_the_job(sbatch, tmp_path):
