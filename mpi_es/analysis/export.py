@@ -2,12 +2,12 @@
 
 import importlib.util
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
 
 from mpi_es.errors import UserError
-from mpi_es.policies.normaliser import CLIP
 from mpi_es.policies.policy import Policy
 from mpi_es.storage.reader import Run
 
@@ -34,11 +34,20 @@ def export_policy(run: Run, path: Path, factory: str | None = None) -> None:
 
 def _write_state_dict(policy: Policy, path: Path) -> None:
     """The normaliser is metadata, so that `load_state_dict` accepts every tensor."""
+    from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
     model = policy.policy_model
     tensors = model.export_state_dict(policy.parameters)
-    normaliser = {"mean": policy.mean.tolist(), "scale": policy.scale.tolist(), "clip": CLIP}
+    clip = min(model.clip, sys.float_info.max)  # JSON has no infinity
+    normaliser = {"mean": policy.mean.tolist(), "scale": policy.scale.tolist(), "clip": clip}
     metadata = {name: json.dumps(value) for name, value in normaliser.items()}
     metadata |= {"architecture": model.to_json(), "format": "pt"}
-    save_file({name: np.asarray(x, order="C") for name, x in tensors.items()}, path, metadata)
+    arrays = {name: np.asarray(x, order="C") for name, x in tensors.items()}
+    try:
+        save_file(arrays, path, metadata)
+    except SafetensorError as error:
+        _, is_io_error, cause = str(error).partition("I/O error: ")
+        if is_io_error:
+            raise OSError(cause.partition(" (os error")[0]) from None
+        raise UserError(f"safetensors cannot hold the policy: {error}. Use .npz.") from None

@@ -93,15 +93,17 @@ def _add_outputs(add_node: GraphBuilder, source: Policy, policy: State) -> str:
     if isinstance(model, ConvolutionalModel):
         x = _add_frame(add_node, model.frame_format)
     x = add_node("Mul", add_node("Sub", x, policy["mean"]), policy["scale"])
-    x = add_node("Clip", _replace_nan_with_zero(add_node, x), -policy["clip"], policy["clip"])
+    x = _replace_nan_with_zero(add_node, x)
+    if np.isfinite(policy["clip"]):
+        x = add_node("Clip", x, -policy["clip"], policy["clip"])
     if not isinstance(model, ModuleModel):
         return _add_network(add_node, policy, x)
     graph = onnx.load_from_string(model.export_onnx(source.parameters, OPSET)).graph
-    inputs = [
-        add_node("Reshape", x, [-1, *model.input_shape]),
-        *["memory"] * bool(policy["memory"]),
-    ]
-    outputs = add_node.add_graph(graph, *[add_node("Cast", name, to=FLOAT) for name in inputs])
+    input_type = helper.np_dtype_to_tensor_dtype(np.dtype(model.input_dtype))
+    inputs = [add_node("Cast", add_node("Reshape", x, [-1, *model.input_shape]), to=input_type)]
+    if policy["memory"]:
+        inputs.append(add_node("Cast", "memory", to=FLOAT))
+    outputs = add_node.add_graph(graph, *inputs)
     if policy["memory"]:
         add_node("Cast", outputs[1], to=DOUBLE, output="next_memory")
     return add_node("Cast", outputs[0], to=DOUBLE)

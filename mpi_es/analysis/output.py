@@ -19,7 +19,10 @@ def write_atomically(path: Path, suffixes: Sequence[str]) -> Iterator[Path]:
     try:
         _require_replaceable(path)
         temporary_path.touch(exist_ok=False)
+        mode = temporary_path.stat().st_mode
         yield temporary_path
+        if temporary_path.stat().st_mode != mode:  # safetensors replaces it with a private file
+            temporary_path.chmod(mode)
         os.replace(temporary_path, path)
     except OSError as error:
         cause = error.strerror or str(error).strip().partition("\n")[0]

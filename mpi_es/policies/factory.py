@@ -1,12 +1,14 @@
 """Selects the `PolicyModel` implementation that a config or a run file describes."""
 
 import json
+import math
 
 from gymnasium import Space
 
 from mpi_es.policies.model import Factory, PolicyModel
 from mpi_es.policies.move_scorer import MoveScorer
 from mpi_es.policies.network_model import NetworkModel
+from mpi_es.policies.normaliser import CLIP
 from mpi_es.policies.settings import DENSE_POLICIES
 from mpi_es.policies.spaces import create_space
 
@@ -17,15 +19,17 @@ def create_model(
     bias: bool,
     spaces: tuple[Space, Space],
     factory: str | Factory | None,
+    clip: float = CLIP,
+    seed: int = 0,
 ) -> PolicyModel:
-    """Only `factory` is ever imported. `kind` may come from a run file."""
+    """Only `factory` is ever imported. `kind` may come from a run file. `seed` builds a module."""
     if kind in DENSE_POLICIES:
         return NetworkModel(kind, hidden, bias, *spaces)
     from mpi_es.policies.convolutional_model import ConvolutionalModel
     from mpi_es.policies.module_model import ModuleModel
 
     model_type = ConvolutionalModel if kind == "cnn" else ModuleModel
-    return model_type(kind, hidden, bias, *spaces, factory)
+    return model_type(kind, hidden, bias, *spaces, factory, clip, seed)
 
 
 def load_model(text: str, factory: str | Factory | None = None) -> PolicyModel:
@@ -34,4 +38,6 @@ def load_model(text: str, factory: str | Factory | None = None) -> PolicyModel:
     spaces = create_space(values["observation_space"]), create_space(values["action_space"])
     if values["scores_moves"]:
         return MoveScorer(*spaces)
-    return create_model(values["kind"], tuple(values["hidden"]), values["bias"], spaces, factory)
+    layers = values["kind"], tuple(values["hidden"]), values["bias"]
+    clip = math.inf if values.get("raw_inputs") else CLIP
+    return create_model(*layers, spaces, factory, clip, values.get("seed", 0))

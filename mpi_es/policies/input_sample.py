@@ -13,14 +13,17 @@ RESOLUTION = 2.0**14  # fixed point, so that sums are exact; an int64 holds 2**2
 
 
 @jitable
-def update_sample(sample: Floats, inputs: np.ndarray) -> None:
-    """Reservoir sampling: after step t, the next replacement is at step t / U(0, 1]."""
+def update_sample(sample: Floats, inputs: np.ndarray, clip: float) -> None:
+    """Reservoir sampling: after step t, the next replacement is at step t / U(0, 1].
+
+    The sample is clipped to ±`clip`, since products of raw inputs could overflow.
+    """
     size = len(sample) - HEADER_SIZE
     sample[size] += 1
     if sample[size] > sample[size + 1]:
         checksum = sample[size]
         for i in range(size):
-            sample[i] = inputs[i]
+            sample[i] = min(max(inputs[i], -clip), clip)
             checksum += sample[i]
         uniform = 1 - abs(checksum) * np.pi * 1e4 % 1  # needs no generator, and so no seed
         sample[size + 1] = sample[size] / uniform

@@ -14,6 +14,7 @@ from mpi_es.arrays import Float32s, Floats, Perturbation, Shapes, State
 from mpi_es.errors import UserError
 from mpi_es.policies import spaces
 from mpi_es.policies.actions import create_action_head
+from mpi_es.policies.normaliser import CLIP
 
 Factory = Callable[[gymnasium.Space, gymnasium.Space], Any]  # of a user's torch.nn.Module
 MAX_THIN_SIDE, MAX_THIN_SIZE = 32, 2**15
@@ -33,8 +34,8 @@ def get_noise_shape(row_count: int, column_count: int) -> tuple[int, ...]:
 class MemberBlock(Protocol):
     """The networks of several members, from the start of their episodes. Each has one row."""
 
-    def compute_outputs(self, inputs: Float32s) -> Float32s:
-        """One step, from normalised observations."""
+    def compute_outputs(self, inputs: np.ndarray) -> Float32s:
+        """One step, from normalised observations of the model's `input_dtype`."""
         ...
 
     def keep_rows(self, is_kept: np.ndarray) -> None: ...
@@ -45,6 +46,7 @@ class PolicyModel(ABC):
 
     observation_space: gymnasium.Space
     action_space: gymnasium.Space
+    clip: float = CLIP  # the bound of the network's inputs; infinite for raw observations
     # `compute_action`, compiled. A model that has one can run on the compiled back end, so its
     # `reset_state` and `compute_action` must be `jitable`.
     action_kernel: ClassVar[Any] = None
@@ -120,7 +122,15 @@ class PolicyModel(ABC):
         raise UserError("this policy is not a network, so it has no state_dict. Use .npz or .onnx.")
 
     def to_json(self) -> str:
-        return json.dumps(self.describe(), default=spaces.describe_space)
+        values = {name: x for name, x in self.describe().items() if name != "clip"}
+        if self.clip != CLIP:  # JSON has no infinity
+            values["raw_inputs"] = True
+        return json.dumps(values, default=spaces.describe_space)
+
+    @property
+    def input_dtype(self) -> type:
+        """That of a block's inputs."""
+        return np.float32
 
     @cached_property
     def observation_size(self) -> int:

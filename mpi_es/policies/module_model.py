@@ -8,7 +8,7 @@ import inspect
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,11 +18,14 @@ import numpy as np
 from mpi_es.arrays import Float32s, Floats, Perturbation, Shapes, State, nest_state
 from mpi_es.errors import UserError
 from mpi_es.policies.model import Factory, MemberBlock, PolicyModel
+from mpi_es.policies.normaliser import CLIP
 from mpi_es.references import load_object
 
 if TYPE_CHECKING:
     from mpi_es.policies.modules.member import ModuleMember
-    from mpi_es.policies.modules.network import ModuleBuilder, ModuleNetwork
+    from mpi_es.policies.modules.network import ModuleNetwork
+
+MAX_FLOAT32_INTEGER = 2**24
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class ModuleModel(PolicyModel):
     observation_space: gymnasium.Space
     action_space: gymnasium.Space
     factory: str | Factory | None
+    clip: float = CLIP
+    seed: int = 0  # of the global generators, during the factory's call
 
     parameter_dtype = np.float32
 
@@ -50,10 +55,48 @@ class ModuleModel(PolicyModel):
 
     @cached_property
     def tensor_shapes(self) -> Shapes:  # type: ignore[override]
-        template = self._builder.template
-        from mpi_es.policies.modules.network import get_tensor_shapes
+        if self.is_user_module:
+            return self._network.tensor_shapes
+        self._require_torch()
+        from mpi_es.policies.modules.network import compute_tensor_shapes
 
-        return get_tensor_shapes(template)
+        return compute_tensor_shapes(self._get_module_factory())  # the memory check comes later
+
+    @property
+    def is_user_module(self) -> bool:
+        return ":" in self.kind
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.is_user_module and self._network.is_pretrained
+
+    @property
+    def reads_indices(self) -> bool:
+        """Whether the observations are indices such as token ids, which must stay integers."""
+        if np.int64 not in self._get_input_dtypes():
+            return False
+        return self._network.has_embedding or np.float32 not in self._network.input_dtypes
+
+    @property
+    def input_dtype(self) -> type:
+        return self._network.input_dtypes[0] if self.clip == math.inf else np.float32
+
+    def reuse_module(self, other: "ModuleModel") -> None:
+        """Take a user's module from a model with the same factory, spaces and seed."""
+        if self.is_user_module:
+            vars(self)["_network"] = other._network
+
+    def require_searchable(self) -> None:
+        if self.input_dtype not in self._network.input_dtypes:
+            raise UserError(f"the module of {self.kind} takes only integers. Use --no-normalise.")
+        self._network.require_searchable()
+
+    def measure_derivatives(
+        self, parameters: Float32s, inputs: Floats, rng: np.random.Generator
+    ) -> tuple[Float32s, Float32s]:
+        from mpi_es.policies.modules.block import measure_derivatives
+
+        return measure_derivatives(self._network, parameters, inputs.astype(self.input_dtype), rng)
 
     def limit_threads(self) -> AbstractContextManager[None]:
         from mpi_es.policies.modules.network import use_one_thread
@@ -68,14 +111,13 @@ class ModuleModel(PolicyModel):
         return []
 
     def write_initial_parameters(self, zeros: np.ndarray, rng: np.random.Generator) -> None:
-        from mpi_es.policies.modules.network import write_parameters
-
-        write_parameters(self._builder.build(int(rng.integers(2**32))), zeros)
+        """The values depend on `seed`, as the module's buffers do, and not on `rng`."""
+        self._network.write_initial_parameters(zeros)
 
     def create_state(self, mean: Floats, scale: Floats) -> "ModuleMember":
         from mpi_es.policies.modules.member import ModuleMember
 
-        return ModuleMember(self._network, self.action_head, mean, scale)
+        return ModuleMember(self._network, self, mean, scale)
 
     @staticmethod
     def reset_state(state: "ModuleMember") -> None:
@@ -90,20 +132,19 @@ class ModuleModel(PolicyModel):
     def create_block(self, mean: Float32s, perturbations: list[Perturbation]) -> MemberBlock:
         from mpi_es.policies.modules.block import ModuleBlock
 
+        self._network.release_initial_parameters()
         return ModuleBlock(self._network, mean, perturbations, not self._vmap_incompatibility)
 
     def describe(self) -> dict[str, Any]:
-        names = "kind", "hidden", "bias", "observation_space", "action_space"
+        names = "kind", "hidden", "bias", "observation_space", "action_space", "seed"
         return {name: getattr(self, name) for name in names} | {"scores_moves": False}
 
     def load_module(self, parameters: Floats) -> Any:
         """A new `torch.nn.Module` that holds a copy of `parameters`."""
-        from mpi_es.policies.modules.network import load_module
-
-        return load_module(self._builder, parameters)
+        return self._network.load_module(parameters)
 
     def export_state_dict(self, parameters: Floats) -> State:
-        return {name: x.numpy() for name, x in self.load_module(parameters).state_dict().items()}
+        return self._network.export_state_dict(np.asarray(parameters, np.float32))
 
     def export_parameters(self, parameters: Floats) -> State:
         arrays = nest_state(state_dict=self.export_state_dict(parameters))
@@ -113,11 +154,12 @@ class ModuleModel(PolicyModel):
         """The module alone, without the normaliser and the action's decoding."""
         from mpi_es.policies.modules.onnx_export import convert_to_onnx
 
-        return convert_to_onnx(self.load_module(parameters), self.input_shape, opset)
+        return convert_to_onnx(
+            self._network, np.asarray(parameters, np.float32), self.input_dtype, opset
+        )
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        spaces = self.observation_space, self.action_space
-        return type(self), (self.kind, self.hidden, self.bias, *spaces, self.factory)
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     def _get_module_factory(self) -> Callable[[], Any]:
         if self.factory is None:
@@ -137,26 +179,37 @@ class ModuleModel(PolicyModel):
             ) from None
         return lambda: factory(*spaces)
 
-    @cached_property
-    def _builder(self) -> "ModuleBuilder":
+    def _get_input_dtypes(self) -> tuple[type, ...]:
+        """The types to offer the module. float32 comes first, unless it would round an integer."""
+        space = self.observation_space
+        if not (
+            self.is_user_module
+            and isinstance(space, gymnasium.spaces.Box)
+            and np.dtype(space.dtype).kind in "iu"
+        ):
+            return (np.float32,)
+        is_exact = max(-int(space.low.min()), int(space.high.max())) <= MAX_FLOAT32_INTEGER
+        return (np.float32, np.int64) if is_exact else (np.int64, np.float32)
+
+    def _require_torch(self) -> None:
         if not importlib.util.find_spec("torch"):
             raise UserError(
                 f"the policy {self.kind} needs PyTorch: run `pip install torch`, which is in the "
                 "extra mpi_es[torch]. The policies linear, mlp and rnn do not need it."
             )
-        from mpi_es.policies.modules.network import ModuleBuilder
-
-        create_module = self._get_module_factory()
-        return ModuleBuilder(self.kind, create_module, self.input_shape, self.output_count)
 
     @cached_property
     def _network(self) -> "ModuleNetwork":
-        from mpi_es.policies.modules.network import ModuleNetwork
+        self._require_torch()
+        from mpi_es.policies.modules.network import ModuleNetwork, ModuleSpec
 
-        return ModuleNetwork(self._builder)
+        interface = self.input_shape, self._get_input_dtypes(), self.output_count
+        return ModuleNetwork(
+            ModuleSpec(self.kind, self._get_module_factory(), self.seed, *interface)
+        )
 
     @cached_property
     def _vmap_incompatibility(self) -> str | None:
         from mpi_es.policies.modules.block import find_vmap_incompatibility
 
-        return find_vmap_incompatibility(self._network, self.tensor_shapes)
+        return find_vmap_incompatibility(self._network, self.input_dtype)

@@ -38,9 +38,14 @@ def create_moments(size: int, has_products: bool = False) -> Ints:
 
 @jitable
 def normalise(
-    observation: Floats, mean: Floats, scale: Floats, sums: Floats, out: np.ndarray
+    observation: Floats,
+    mean: Floats,
+    scale: Floats,
+    sums: Floats,
+    out: np.ndarray,
+    clip: float = CLIP,
 ) -> None:
-    """Write the normalised `observation` to `out`, and add it to `sums`."""
+    """Write the normalised `observation`, within ±`clip`, to `out`, and add it to `sums`."""
     size = np.uint64(len(observation))  # unsigned indices need no check for wraparound
     for i in range(size):
         deviation = observation[i] - mean[i]
@@ -51,8 +56,8 @@ def normalise(
         else:
             sums[size + size + i] += 1
             value = 0.0 if math.isnan(value) else value
-        out[i] = min(max(value, -CLIP), CLIP)
-    update_sample(sums[3 * len(observation) :], out)
+        out[i] = min(max(value, -clip), clip)
+    update_sample(sums[3 * len(observation) :], out, CLIP)
 
 
 normalise_kernel = kernel(normalise, allocates=False)

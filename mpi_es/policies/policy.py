@@ -11,7 +11,7 @@ from mpi_es.arrays import Floats, State, allocate_vector, create_view, is_shared
 from mpi_es.jit import compile_entry_point
 from mpi_es.policies.actions import create_action_reader, export_action_head
 from mpi_es.policies.model import PolicyModel
-from mpi_es.policies.normaliser import CLIP, create_sums
+from mpi_es.policies.normaliser import create_sums
 
 
 class Policy:
@@ -21,7 +21,9 @@ class Policy:
     shared vector is not copied.
     """
 
-    def __init__(self, model: PolicyModel, parameters: Floats, mean: Floats, scale: Floats) -> None:
+    def __init__(
+        self, model: PolicyModel, parameters: np.ndarray, mean: Floats, scale: Floats
+    ) -> None:
         self.policy_model, size = model, model.observation_size
         self.parameters = _take_parameters(model, parameters)
         self.mean, self.scale = _copy_vector("mean", mean, size), _copy_vector("scale", scale, size)
@@ -55,7 +57,7 @@ class Policy:
         values = {
             "architecture": model.to_json(),
             "scores_moves": model.describe()["scores_moves"],
-            **{"mean": self.mean, "scale": self.scale, "clip": CLIP},
+            **{"mean": self.mean, "scale": self.scale, "clip": model.clip},
             **model.export_parameters(self.parameters),
             **export_action_head(model.action_space),
         }

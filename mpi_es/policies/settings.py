@@ -35,7 +35,9 @@ class PolicySettings(SettingsGroup):
         "hidden layer widths (mlp: 64 64; rnn: 32; cnn on images: 512)",
     )
     bias: bool = setting(True, SWITCH, "give each layer biases")
-    normalise: bool = setting(True, SWITCH, "standardize observations")
+    normalise: bool = setting(
+        True, SWITCH, "standardize and clip observations (a pretrained module: off)"
+    )
     input_weights: tuple[float, ...] = setting(
         (),
         vector_of(number(0, 1e6)),

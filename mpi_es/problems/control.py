@@ -1,20 +1,22 @@
 """Gymnasium environments and a policy model as a `Problem`."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 import numpy as np
-from gymnasium.spaces import flatdim
+from gymnasium.spaces import Space, flatdim
 
 from mpi_es.arrays import Floats, Ints
 from mpi_es.config.schema import Config
 from mpi_es.errors import UserError
 from mpi_es.policies.factory import create_model
 from mpi_es.policies.model import PolicyModel
+from mpi_es.policies.module_model import ModuleModel
 from mpi_es.policies.move_scorer import MoveScorer
 from mpi_es.policies.network_model import NetworkModel
-from mpi_es.policies.normaliser import Normaliser
+from mpi_es.policies.normaliser import CLIP, Normaliser
 from mpi_es.policies.spaces import require_same_spaces
 from mpi_es.problems.backends.base import Episodes, Poll
 from mpi_es.problems.base import Problem
@@ -37,7 +39,12 @@ class ControlProblem(Problem):
     policy_model: PolicyModel
 
     def __init__(
-        self, config: Config, collects_descriptors: bool = False, checks_vary: bool = True
+        self,
+        config: Config,
+        collects_descriptors: bool = False,
+        checks_vary: bool = True,
+        saved_model: PolicyModel | None = None,
+        previous_model: PolicyModel | None = None,
     ) -> None:
         """With `checks_vary`, `prepare` rejects a `--vary` name that has no effect."""
         self._config, self.names = config, list(config.env)
@@ -50,7 +57,9 @@ class ControlProblem(Problem):
             self._randomizers = [
                 e.create_randomizer(config.vary) for e in self.environments if config.vary
             ]
-            self.policy_model = model = _create_model(config, self.environments)
+            self.policy_model = model = _create_model(config, self.environments, saved_model)
+            if isinstance(model, ModuleModel) and isinstance(previous_model, ModuleModel):
+                model.reuse_module(previous_model)
             self.dim, self.observation_size = model.dim, model.observation_size
             self._validate_settings()
             stack.enter_context(model.limit_threads())
@@ -179,7 +188,9 @@ def _find_common_descriptor_size(runners: Sequence[TrialRunner]) -> int:
     return max(sizes.values())
 
 
-def _create_model(config: Config, environments: Sequence[Environment]) -> PolicyModel:
+def _create_model(
+    config: Config, environments: Sequence[Environment], saved_model: PolicyModel | None
+) -> PolicyModel:
     first = environments[0]
     for other in environments:
         require_same_spaces(first.env, first.name, other.env, other.name)
@@ -189,10 +200,22 @@ def _create_model(config: Config, environments: Sequence[Environment]) -> Policy
             fix = "an actuator" if kind == "action" else "an input"
             raise UserError(f"the {kind} space of {first.name} is empty: {space}. Add {fix}.")
     if not first.env.metadata.get("scores_moves"):
-        return create_model(config.policy, config.hidden, config.bias, spaces, config.policy)
+        return _create_network_model(config, spaces, saved_model)
     if config.policy != "linear" or config.bias or config.normalise or config.input_weights:
         raise UserError(
             f"the policy of {first.name} is a linear value function of unscaled features. "
             "Use --policy linear --no-bias --no-normalise, and no --input-weights."
         )
     return MoveScorer(*spaces)
+
+
+def _create_network_model(
+    config: Config, spaces: tuple[Space, Space], saved_model: PolicyModel | None
+) -> PolicyModel:
+    """A saved policy acts as it was trained only with the `clip` and `seed` of its model."""
+    clip = CLIP if config.normalise else saved_model.clip if saved_model else math.inf
+    seed = int(create_generator(config.seed, Stream.WEIGHTS).integers(2**32))
+    seed = saved_model.seed if isinstance(saved_model, ModuleModel) else seed
+    return create_model(
+        config.policy, config.hidden, config.bias, spaces, config.policy, clip, seed
+    )

@@ -26,7 +26,7 @@ from mpi_es.scores import aggregate_tasks, compute_mean, get_sign
 from mpi_es.seeds import Stream
 from mpi_es.training.agreement import require_equal_settings
 from mpi_es.training.setup import resolve_config
-from mpi_es.training.warm_start import create_origin
+from mpi_es.training.warm_start import create_origin, load_saved_model
 
 
 class PopulationResults(NamedTuple):
@@ -115,7 +115,11 @@ def open_problem(
         require_equal_settings(communicator, overrides)
         # Each row is a whole member, whatever a training's config says.
         resolved = replace(resolve_config(overrides)[0], perturbation_rank=None)
-        with closing(create_problem(resolved, collects_descriptors=True)) as problem:
+        if ":" in resolved.policy and not resolved.warm_start:  # there are no statistics to apply
+            resolved = replace(resolved, normalise=bool(overrides.get("normalise")))
+        saved_model = load_saved_model(resolved)
+        problem = create_problem(resolved, collects_descriptors=True, saved_model=saved_model)
+        with closing(problem):
             communicator.run_on_node_roots_first(problem.prepare)
             executor = create_executor(communicator, problem, stop_monitor, resolved)
             try:

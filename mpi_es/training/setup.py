@@ -13,6 +13,9 @@ from mpi_es.config.parsing import Overrides, parse
 from mpi_es.config.preset_files import get_budget_notes, has_own_policy
 from mpi_es.config.schema import MUTABLE_ON_RESUME_SETTINGS, Config
 from mpi_es.errors import UserError
+from mpi_es.policies.factory import load_model
+from mpi_es.policies.model import PolicyModel
+from mpi_es.policies.module_model import ModuleModel
 from mpi_es.problems.base import Problem
 from mpi_es.problems.factory import create_problem
 from mpi_es.problems.fidelity import get_fidelity_notes, get_prepared_settings
@@ -27,8 +30,9 @@ from mpi_es.training.auto.calibration import (
 from mpi_es.training.auto.delegation import get_delegation
 from mpi_es.training.large_policy import get_implied_settings
 from mpi_es.training.memory import require_memory, require_shared_state_memory
+from mpi_es.training.pretrained import calibrate_sigma, get_module_settings, is_refinement
 from mpi_es.training.strategy_setup import resolve_strategy
-from mpi_es.training.warm_start import inherit_settings, reduce_step_sizes
+from mpi_es.training.warm_start import inherit_settings, load_saved_model, reduce_step_sizes
 
 RUN_CRITERIA = {"generations", "steps", "target"}  # unlike `time_limit`, these span launches
 RunOnce = Callable[[Callable[[], Overrides]], Overrides]
@@ -38,7 +42,7 @@ class Setup(NamedTuple):
     config: Config
     problem: Problem
     notes: list[str]
-    calibrated: tuple[str, ...] = ()  # the settings that `auto` chose
+    calibrated: tuple[str, ...] = ()  # the settings that come from measurements
 
     def require_resources(self, ranks_on_node: int) -> None:
         if self.config.perturbation_rank:
@@ -52,7 +56,8 @@ class Setup(NamedTuple):
         """Compile and check the back ends, which decides the available fidelity levels."""
         notes = self.problem.prepare()
         config = replace(self.config, **get_prepared_settings(self.problem.fidelity_levels))
-        notes += describe_choices(config, self.calibrated)
+        if load_strategy_class(config.algo).is_self_tuning:
+            notes += describe_choices(config, self.calibrated)
         return self._replace(config=config, notes=self.notes + notes)
 
 
@@ -81,6 +86,16 @@ def resolve_setup(
             calibrated = run_once(partial(calibrate_settings, config, problem, overrides))
         config, problem, _ = _create_problem(overrides | calibrated)
     with _close_on_error(problem):
+        if isinstance(model := problem.policy_model, ModuleModel) and model.is_user_module:
+            model.require_searchable()
+        if is_refinement(vars(config), problem):
+            notes.append(
+                f"{config.policy} is pretrained, so it gets raw observations and small "
+                "perturbations. For an untrained module, use --normalise"
+            )
+            if "sigma" not in overrides:
+                calibrated = run_once(partial(calibrate_sigma, config, problem))
+                config = replace(config, strategy_values=config.strategy_values | calibrated)
         rank_count = 1 if "population" in user_settings else rank_count
         config, strategy_notes = resolve_strategy(config, problem.dim, rank_count)
     config = reduce_step_sizes(config, overrides)
@@ -89,15 +104,22 @@ def resolve_setup(
     return Setup(config, problem, notes + strategy_notes, tuple(calibrated))
 
 
-def _create_problem(overrides: Overrides) -> tuple[Config, Problem, list[str]]:
+def _create_problem(
+    overrides: Overrides, previous_model: PolicyModel | None = None
+) -> tuple[Config, Problem, list[str]]:
+    """`previous_model` holds a user's module, so that its factory is called only once."""
     config, notes = resolve_config(overrides)
-    with _close_on_error(create_problem(config)) as problem:
+    problem = create_problem(
+        config, saved_model=load_saved_model(config), previous_model=previous_model
+    )
+    with _close_on_error(problem):
         delegation = get_delegation(overrides, config, problem)
         implied = delegation or get_implied_settings(overrides, config, problem)
+        implied = implied or get_module_settings(inherit_settings(overrides), problem)
     if not implied:
         return config, problem, notes
     problem.close()
-    config, problem, notes = _create_problem(overrides | implied)
+    config, problem, notes = _create_problem(overrides | implied, problem.policy_model)
     if delegation and "algo" in overrides:
         notes.append(f"auto uses {config.algo} for this kind of problem or policy")
     return config, problem, notes
@@ -112,7 +134,9 @@ def _get_specified_settings(config: Config, overrides: Overrides) -> Overrides:
     return from_preset | inherit_settings(overrides) | {"algo": config.algo}
 
 
-def restore_setup(stored: dict[str, Any], changes: Overrides, dim: int) -> Setup:
+def restore_setup(
+    stored: dict[str, Any], changes: Overrides, dim: int, architecture: str | None = None
+) -> Setup:
     """A saved run's setup. Specifying any of RUN_CRITERIA replaces all three."""
     previous = parse(stored)
     objects = {name for name in changes.keys() & OBJECT_SETTINGS if _is_object(changes[name])}
@@ -126,7 +150,10 @@ def restore_setup(stored: dict[str, Any], changes: Overrides, dim: int) -> Setup
         if previous.get("restart_after", 0) == _get_default_restart_after(previous):
             settings["restart_after"] = _get_default_restart_after(settings)
     config = Config(**settings)
-    with _close_on_error(create_problem(config, is_resumed=True)) as problem:
+    saved_model = load_model(architecture) if architecture else None
+    with _close_on_error(
+        create_problem(config, is_resumed=True, saved_model=saved_model)
+    ) as problem:
         if problem.dim != dim:
             raise UserError(
                 f"{problem.names[0]} now needs {problem.dim} parameters, and the run has {dim}. "

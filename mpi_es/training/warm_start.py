@@ -10,6 +10,7 @@ from mpi_es.config.preset_files import AUTO_SETTING_NAMES
 from mpi_es.config.schema import OBJECTIVE_PROBLEM, STRATEGY_SETTINGS, Config
 from mpi_es.config.values import abbreviate_repeats
 from mpi_es.errors import UserError
+from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.spaces import require_same_spaces
 from mpi_es.problems.base import Problem
 from mpi_es.problems.fidelity import EXACT_SETTINGS
@@ -61,6 +62,13 @@ def reduce_step_sizes(config: Config, overrides: Overrides) -> Config:
     for name in values.keys() & STEP_SIZE_FACTORS.keys() - overrides.keys():
         values[name] = float(f"{values[name] * STEP_SIZE_FACTORS[name]:.4g}")
     return replace(config, strategy_values=values)
+
+
+def load_saved_model(config: Config) -> PolicyModel | None:
+    """The policy model of the run that a warm start continues."""
+    return (
+        Run(config.warm_start).load_model() if config.warm_start and not config.objective else None
+    )
 
 
 def create_origin(config: Config, problem: Problem) -> State:

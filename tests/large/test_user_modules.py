@@ -69,10 +69,10 @@ def test_an_unseeded_buffer_is_rejected(train):
         train(PENDULUM, policy=lambda *_: Shifted(np.random.default_rng().normal()))
 
 
-def test_a_cached_factory_is_rejected(train):
+def test_a_cached_module_trains_and_stays_unchanged(train):
     create_layer = functools.cache(lambda: nn.Linear(3, 1))
-    with pytest.raises(UserError, match="must not cache"):
-        train(PENDULUM, policy=lambda *_: create_layer())
+    run = train(PENDULUM, policy=lambda *_: create_layer(), sigma=1e-6)
+    np.testing.assert_allclose(create_layer().weight.detach()[0], run.parameters[:3], atol=1e-4)
 
 
 def test_onnx_export_rejects_a_branch_on_a_value():

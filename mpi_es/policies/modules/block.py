@@ -10,12 +10,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mpi_es.arrays import Float32s, Perturbation, Shapes
+from mpi_es.arrays import Float32s, Perturbation
 from mpi_es.policies.modules.network import ModuleNetwork
+
+FINITE_DIFFERENCE_SIGMA = 1e-5
+METADATA_GETTERS = (
+    *(getattr(Tensor, name).__get__ for name in ("dtype", "device", "shape", "ndim")),
+    *(Tensor.size, Tensor.dim),
+)
 
 
 class LowRankWeight(Tensor):
-    """Represents base + leftᵀ right. A linear layer uses the factors; any other use builds it."""
+    """base + leftᵀ right. Linear and embedding layers use the factors; any other use builds it."""
 
     terms: tuple[Tensor, ...]
 
@@ -32,6 +38,11 @@ class LowRankWeight(Tensor):
         if function is functional.linear and len(args) > 1 and isinstance(args[1], cls):
             x, (base, left, right) = cls._build(args[0]), args[1].terms
             return function(x, base, *args[2:], **kwargs or {}) + (x @ right.T) @ left
+        if function is functional.embedding and not (kwargs or {}).get("max_norm"):
+            indices, (base, left, right) = args[0], args[1].terms
+            return function(indices, base) + function(indices, left.T) @ right
+        if function in METADATA_GETTERS:
+            return function(args[0].terms[0], *args[1:], **kwargs or {})
         return function(*cls._build(args), **cls._build(kwargs or {}))
 
     @classmethod
@@ -64,7 +75,7 @@ class ModuleBlock:
         self._state = torch.zeros(len(self._terms[0]), network.state_size, dtype=torch.float32)
         self._is_vectorized = is_vectorized
 
-    def compute_outputs(self, inputs: Float32s) -> Float32s:
+    def compute_outputs(self, inputs: np.ndarray) -> Float32s:
         # As an attribute, this would be a reference cycle, which delays freeing the mean.
         run_members = torch.vmap(self._run_member) if self._is_vectorized else self._run_each
         with torch.no_grad(), warnings.catch_warnings():
@@ -91,16 +102,38 @@ class ModuleBlock:
         return tuple(map(torch.stack, zip(*results, strict=True)))
 
 
-def find_vmap_incompatibility(network: ModuleNetwork, shapes: Shapes) -> str | None:
-    """Why `torch.vmap` cannot run the module, as for `nn.LSTM` or a branch on a value."""
-    perturbations = [
+def measure_derivatives(
+    network: ModuleNetwork, mean: Float32s, inputs: np.ndarray, rng: np.random.Generator
+) -> tuple[Float32s, Float32s]:
+    """For each row of `inputs`: the outputs, and their change per unit of sigma under noise."""
+    pairs = []
+    for row in inputs:
+        perturbations = _create_zero_perturbations(network)
+        for perturbation in perturbations:  # the first member stays unperturbed
+            for factor in perturbation:
+                factor[1] = rng.standard_normal(factor.shape[1:], np.float32)
+            perturbation[0][1] *= FINITE_DIFFERENCE_SIGMA
+        block = ModuleBlock(network, mean, perturbations, is_vectorized=False)
+        pairs.append(block.compute_outputs(np.stack((row, row))))
+    outputs, perturbed_outputs = np.stack(pairs, axis=1)
+    return outputs, (perturbed_outputs - outputs) / FINITE_DIFFERENCE_SIGMA
+
+
+def _create_zero_perturbations(network: ModuleNetwork) -> list[Perturbation]:
+    """For two members, with a matrix rank of 1."""
+    return [
         tuple(np.zeros((2, *[1] * (len(shape) - 1), length), np.float32) for length in shape)
-        for shape in shapes
+        for shape in network.tensor_shapes
     ]
+
+
+def find_vmap_incompatibility(network: ModuleNetwork, input_dtype: type) -> str | None:
+    """Why `torch.vmap` cannot run the module, as for `nn.LSTM` or a branch on a value."""
+    perturbations, shapes = _create_zero_perturbations(network), network.tensor_shapes
     mean = np.zeros(sum(map(math.prod, shapes)), np.float32)  # never written, so it takes no memory
-    inputs = np.zeros((2, math.prod(network.input_shape)), np.float32)
+    inputs: np.ndarray = np.zeros((2, math.prod(network.spec.input_shape)), input_dtype)
     try:
         ModuleBlock(network, mean, perturbations, is_vectorized=True).compute_outputs(inputs)
     except RuntimeError as error:
-        return str(error).partition(". ")[0]
+        return str(error).strip().splitlines()[-1].partition(". ")[0]
     return None

@@ -5,16 +5,17 @@ import torch
 
 from mpi_es.arrays import Floats
 from mpi_es.policies.actions import decode_action_kernel
+from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.modules.network import ModuleNetwork, Tensors
 from mpi_es.policies.normaliser import normalise_kernel
 
 
 class ModuleMember:
     def __init__(
-        self, network: ModuleNetwork, head: np.ndarray, mean: Floats, scale: Floats
+        self, network: ModuleNetwork, model: PolicyModel, mean: Floats, scale: Floats
     ) -> None:
-        self._network, self._head, self._mean, self._scale = network, head, mean, scale
-        self._inputs = torch.zeros(len(mean), dtype=torch.float32)
+        self._network, self._model, self._mean, self._scale = network, model, mean, scale
+        self._inputs: np.ndarray = np.zeros(len(mean), model.input_dtype)
         self._parameters: np.ndarray | None = None
         self._tensors: Tensors = {}
         self.reset()
@@ -28,9 +29,9 @@ class ModuleMember:
         if parameters is not self._parameters:
             self._parameters = parameters
             self._tensors = self._network.split_parameters(parameters)
-        normalise_kernel(observation, self._mean, self._scale, sums, self._inputs.numpy())
+        normalise_kernel(observation, self._mean, self._scale, sums, self._inputs, self._model.clip)
         with torch.no_grad():
             # A copy, since the module may return its input as its state.
-            inputs = self._inputs.clone()
+            inputs = torch.tensor(self._inputs)
             outputs, self._state = self._network.run_step(self._tensors, inputs, self._state)
-        decode_action_kernel(self._head, outputs.float().contiguous().numpy(), action)
+        decode_action_kernel(self._model.action_head, outputs.float().contiguous().numpy(), action)

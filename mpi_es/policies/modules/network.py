@@ -1,95 +1,205 @@
 """A `torch.nn.Module` as a function of a flat parameter vector."""
 
-import copy
 import math
-import random
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mpi_es.arrays import Float32s, Shapes, create_view
+from mpi_es.arrays import Float32s, Shapes, State, create_view
 from mpi_es.errors import UserError
 from mpi_es.policies.model import get_noise_shape
+from mpi_es.policies.modules.initialization import InitializationTracker, seed_global_generators
+from mpi_es.policies.modules.substitution import (
+    copy_module,
+    get_inference_entries,
+    get_tensor_entries,
+    substitute_entries,
+)
 
 Tensors = dict[str, Tensor]
+# The suffixes of a normalized parameter and of its buffer, in PyTorch's two interfaces.
+SPECTRAL_NORM_SUFFIXES = (("_orig", "_u"), (".original", ".0._u"))
 
 
-class ModuleBuilder:
-    """Calls a factory under a seed, and checks the module against the spaces."""
+class ModuleSpec(NamedTuple):
+    """How to build a module, and what it must compute."""
 
-    def __init__(
-        self,
-        name: str,
-        create_module: Callable[[], nn.Module],
-        input_shape: tuple[int, ...],
-        output_count: int,
-    ) -> None:
-        self.name, self.input_shape, self._output_count = name, input_shape, output_count
-        self._create_module = create_module
+    name: str
+    create_module: Callable[[], nn.Module]
+    seed: int
+    input_shape: tuple[int, ...]
+    input_dtypes: tuple[type, ...]  # in order of preference
+    output_count: int
 
-    def build(self, seed: int = 0) -> nn.Module:
-        with _seed_global_generators(seed):
-            module = self._create_module()
-            if not isinstance(module, nn.Module):
+
+class ModuleNetwork:
+    """The result of one call of a factory. The trainable parameters are arguments."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self.spec, self._tracker = spec, InitializationTracker()
+        with seed_global_generators(spec.seed), use_one_thread():
+            with self._tracker:
+                original = _call_factory(spec)
+            self._original_parameters = [weakref.ref(x) for x in original.parameters()]
+            self.state_size: int = getattr(original, "state_size", 0)
+            self.module = self._isolate_module(original)
+        self._is_copy, self._has_initial_parameters = self.module is not original, True
+        trainable = get_trainable(self.module)
+        if not trainable:
+            raise UserError(f"the module of {spec.name} has no trainable parameter. Give it one.")
+        self.is_pretrained = self._tracker.is_pretrained(self.module)
+        self.tensor_shapes = get_tensor_shapes(self.module)
+        self._shapes = {name: x.shape for name, x in trainable.items()}
+        names = {id(x): name for name, x in trainable.items()}
+        self._inference_entries = get_inference_entries(self.module)
+        self._parameter_entries = [
+            (dictionary, key, names[id(x)])
+            for dictionary, key, x in get_tensor_entries(self.module)
+            if id(x) in names
+        ]
+
+    @property
+    def has_embedding(self) -> bool:
+        return any(isinstance(x, nn.Embedding | nn.EmbeddingBag) for x in self.module.modules())
+
+    def require_searchable(self) -> None:
+        """Reject a module whose buffers and frozen parameters a run could not rely on."""
+        constants = get_constants(self.module)
+        for name in self._shapes:
+            if any(name.removesuffix(a) + b in constants for a, b in SPECTRAL_NORM_SUFFIXES):
                 raise UserError(
-                    f"expected {self.name} to return a torch.nn.Module, "
-                    f"got {type(module).__name__}."
+                    f"{name} of {self.spec.name} has a spectral_norm, whose power iteration needs "
+                    "training mode, so the norm would not stay 1. Remove it, or freeze the layer."
                 )
-            has_meta_tensors = any(x.is_meta for x in module.parameters())
-            if has_meta_tensors and torch.get_default_device().type != "meta":
+        names = [
+            name
+            for name, x in constants.items()
+            if not (self.is_pretrained or self._tracker.has_produced(x) or x.eq(x != 0).all())
+        ]
+        # A second call is cheap, since the factory loads no weights.
+        repeated = get_constants(ModuleNetwork(self.spec).module) if names else {}
+        for name in names:
+            if not torch.equal(constants[name].nan_to_num(), repeated[name].nan_to_num()):
                 raise UserError(
-                    f"{self.name} returned parameters with no data. It is first called on "
-                    "PyTorch's meta device, so it must not cache what it creates. Remove the cache."
+                    f"{name} differs between two calls of {self.spec.name}, and a run stores no "
+                    "buffer or frozen parameter. Create it from a fixed seed."
                 )
-            self._check_outputs(module.float().eval())  # also initializes lazy layers
-        if not get_trainable(module):
-            raise UserError(f"the module of {self.name} has no trainable parameter. Give it one.")
+
+    def write_initial_parameters(self, vector: np.ndarray) -> None:
+        network = self if self._has_initial_parameters else ModuleNetwork(self.spec)
+        start_index = 0
+        for parameter in get_trainable(network.module).values():
+            values = parameter.detach().reshape(-1).float().numpy()
+            vector[start_index : start_index + len(values)] = values
+            start_index += len(values)
+
+    def release_initial_parameters(self) -> None:
+        """Free their memory. A restart then calls the factory again."""
+        if self._is_copy and self._has_initial_parameters:
+            self._has_initial_parameters = False
+            for parameter in get_trainable(self.module).values():
+                parameter.data = torch.zeros(()).expand(parameter.shape)
+
+    def split_parameters(self, vector: Float32s) -> Tensors:
+        """Views of `vector`."""
+        sizes = [math.prod(shape) for shape in self._shapes.values()]
+        parts = torch.from_numpy(create_view(vector, writable=True)).split(sizes)
+        return {k: x.view(shape) for (k, shape), x in zip(self._shapes.items(), parts, strict=True)}
+
+    def use_parameters(self, tensors: Tensors) -> AbstractContextManager[None]:
+        """Within this context, `module` holds `tensors`, in float32 and in evaluation mode."""
+        entries = [(x, key, tensors[name]) for x, key, name in self._parameter_entries]
+        return substitute_entries(self._inference_entries + entries)
+
+    def run_step(self, tensors: Tensors, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs and the next state of one member, all flat."""
+        arguments = inputs.view(1, *self.spec.input_shape), state[None]
+        # TorchScript optimizes a function after a few calls, which may change its rounding.
+        with self.use_parameters(tensors), torch.jit.optimized_execution(False):
+            result = self.module(*arguments[: 1 + bool(self.state_size)])
+        return (result[0][0], result[1][0]) if self.state_size else (result[0], state)
+
+    def export_state_dict(self, vector: Float32s) -> State:
+        """An extra state that is not a tensor is left out. The factory recreates it."""
+        with self.use_parameters(self.split_parameters(vector)):
+            values = self.module.state_dict()
+        return {name: x.numpy() for name, x in values.items() if isinstance(x, Tensor)}
+
+    def load_module(self, vector: np.ndarray) -> nn.Module:
+        """A new module that holds a copy of the parameters in `vector`."""
+        network = ModuleNetwork(self.spec)
+        parameter_ids = {id(reference()) for reference in self._original_parameters}
+        if not parameter_ids.isdisjoint(map(id, network.module.parameters())):
+            raise UserError(
+                f"{self.spec.name} returns an existing module that cannot be copied. "
+                "Create a new module in each call."
+            )
+        module = network.module.float().eval()
+        parameters = torch.tensor(vector, dtype=torch.float32)
+        nn.utils.vector_to_parameters(parameters, get_trainable(module).values())
         return module
 
-    @cached_property
-    def template(self) -> nn.Module:
-        """A module with the right shapes, which allocates no parameters if the factory allows."""
-        with suppress(Exception), torch.device("meta"):  # `build` raises any real error again
-            return self.build()
-        return self.build()
+    def _isolate_module(self, original: nn.Module) -> nn.Module:
+        """A checked copy, whose parameters can be freed, or else the checked `original`.
 
-    def owns_parameters(self, module: nn.Module) -> bool:
-        """Whether `module`'s parameters are new, rather than those of an object of the user."""
-        return set(map(id, module.parameters())).isdisjoint(map(id, self.template.parameters()))
+        A copy is useless if it still calls the original's layers, as through a closure. Empty
+        tensors in the original make such a call raise.
+        """
+        with suppress(Exception):  # the second check raises any real error again
+            module = copy_module(original).float().eval()
+            entries = get_tensor_entries(original)
+            with substitute_entries((x, key, torch.empty(0, 0, 0)) for x, key, _ in entries):
+                self._check_outputs(module)
+            return module
+        with substitute_entries(get_inference_entries(original)):
+            self._check_outputs(original)
+        return original
 
     def _check_outputs(self, module: nn.Module) -> None:
-        state_size = getattr(module, "state_size", 0)
-        inputs = torch.zeros(1, *self.input_shape), torch.zeros(1, state_size)
-        with torch.no_grad():
-            result = module(*inputs[: 1 + bool(state_size)])
-        results = result if isinstance(result, tuple) else (result,)
-        actual = [tuple(x.shape) if isinstance(x, Tensor) else type(x).__name__ for x in results]
-        expected = [(1, self._output_count), (1, state_size)][: 1 + bool(state_size)]
+        """Also initializes lazy layers, and finds the `input_dtypes` that the module accepts."""
+        spec, state_size = self.spec, self.state_size
+        results: dict[type, Any] = {}
+        for dtype in spec.input_dtypes:
+            inputs = torch.from_numpy(np.zeros((1, *spec.input_shape), dtype))
+            arguments = (inputs, torch.zeros(1, state_size))[: 1 + bool(state_size)]
+            try:
+                with torch.no_grad(), self._tracker:
+                    results[dtype] = module(*arguments)
+            except (RuntimeError, TypeError, ValueError, AssertionError):
+                if not results and dtype is spec.input_dtypes[-1]:
+                    raise
+        self.input_dtypes, result = list(results), next(iter(results.values()))
+        outputs = result if isinstance(result, tuple) else (result,)
+        actual = [tuple(x.shape) if isinstance(x, Tensor) else type(x).__name__ for x in outputs]
+        expected = [(1, spec.output_count), (1, state_size)][: 1 + bool(state_size)]
         if actual != expected or isinstance(result, tuple) != bool(state_size):
             raise UserError(
-                f"expected the module of {self.name} to map a batch of shape "
-                f"{tuple(inputs[0].shape)} to {' and '.join(map(str, expected))}, got "
+                f"expected the module of {spec.name} to map a batch of shape "
+                f"{(1, *spec.input_shape)} to {' and '.join(map(str, expected))}, got "
                 f"{' and '.join(map(str, actual))}. Return one output per choice of a discrete "
                 "action, and one per continuous entry; a recurrent module sets `state_size`."
             )
 
 
-@contextmanager
-def _seed_global_generators(seed: int) -> Iterator[None]:
-    numpy_state, python_state = np.random.get_state(), random.getstate()
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        np.random.seed(seed)
-        random.seed(seed)
-        try:
-            yield
-        finally:
-            np.random.set_state(numpy_state)
-            random.setstate(python_state)
+def _call_factory(spec: ModuleSpec) -> nn.Module:
+    try:
+        module = spec.create_module()
+    except RuntimeError as error:
+        if "can't allocate memory" not in str(error):  # PyTorch has no exception type for this
+            raise
+        raise UserError(
+            f"{spec.name} needs more memory than is free on this node. Use fewer parameters."
+        ) from None
+    if not isinstance(module, nn.Module):
+        raise UserError(
+            f"expected {spec.name} to return a torch.nn.Module, got {type(module).__name__}."
+        )
+    return module
 
 
 @contextmanager
@@ -112,60 +222,13 @@ def get_constants(module: nn.Module) -> Tensors:
 
 
 def get_tensor_shapes(module: nn.Module) -> Shapes:
-    """The weights of linear layers are matrices. Every other parameter counts as a vector."""
-    weights = {id(layer.weight) for layer in module.modules() if isinstance(layer, nn.Linear)}
+    """The weights of linear and embedding layers are matrices. The rest count as vectors."""
+    weights = {id(x.weight) for x in module.modules() if isinstance(x, nn.Linear | nn.Embedding)}
     parameters = get_trainable(module).values()
     return [get_noise_shape(*x.shape) if id(x) in weights else (x.numel(),) for x in parameters]
 
 
-def write_parameters(module: nn.Module, vector: np.ndarray) -> None:
-    start_index = 0
-    for parameter in get_trainable(module).values():
-        vector[start_index : start_index + parameter.numel()] = parameter.detach().reshape(-1)
-        start_index += parameter.numel()
-
-
-class ModuleNetwork:
-    """Keeps the module's buffers and frozen parameters. The others are arguments."""
-
-    def __init__(self, builder: ModuleBuilder) -> None:
-        self.module, self.input_shape = builder.build(), builder.input_shape
-        self.state_size: int = getattr(self.module, "state_size", 0)
-        self._shapes = {name: x.shape for name, x in get_trainable(self.module).items()}
-        # `functional_call` would search for tied parameters again in every step.
-        names = {id(x): name for name, x in get_trainable(self.module).items()}
-        parameters = self.module.named_parameters(remove_duplicate=False)
-        self._sources = {alias: names[id(x)] for alias, x in parameters if x.requires_grad}
-        if builder.owns_parameters(self.module):
-            for parameter in get_trainable(self.module).values():
-                parameter.data = torch.zeros(()).expand(parameter.shape)  # frees its memory
-        if constants := get_constants(self.module):
-            repeated = get_constants(builder.build())
-            for name, tensor in constants.items():
-                if not torch.equal(tensor.nan_to_num(), repeated[name].nan_to_num()):
-                    raise UserError(
-                        f"{name} differs between two calls of {builder.name}, and a run stores no "
-                        "buffer or frozen parameter. Create it from a fixed seed."
-                    )
-
-    def split_parameters(self, vector: Float32s) -> Tensors:
-        """Views of `vector`."""
-        sizes = [math.prod(shape) for shape in self._shapes.values()]
-        parts = torch.from_numpy(create_view(vector, writable=True)).split(sizes)
-        return {k: x.view(shape) for (k, shape), x in zip(self._shapes.items(), parts, strict=True)}
-
-    def run_step(self, tensors: Tensors, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """The outputs and the next state of one member, all flat."""
-        arguments = (inputs.view(1, *self.input_shape), state[None])[: 1 + bool(self.state_size)]
-        tensors = {alias: tensors[name] for alias, name in self._sources.items()}
-        result = torch.func.functional_call(self.module, tensors, arguments, tie_weights=False)
-        return (result[0][0], result[1][0]) if self.state_size else (result[0], state)
-
-
-def load_module(builder: ModuleBuilder, vector: np.ndarray) -> nn.Module:
-    """A new module that holds a copy of the parameters in `vector`."""
-    module = builder.build()
-    module = module if builder.owns_parameters(module) else copy.deepcopy(module)
-    parameters = torch.tensor(vector, dtype=torch.float32)
-    nn.utils.vector_to_parameters(parameters, get_trainable(module).values())
-    return module
+def compute_tensor_shapes(create_module: Callable[[], nn.Module]) -> Shapes:
+    """Allocates no parameters, so `create_module` must support PyTorch's meta device."""
+    with torch.device("meta"):
+        return get_tensor_shapes(create_module())

@@ -36,7 +36,8 @@ def run_block(
     count, size, head = len(members), model.observation_size, model.action_head
     block = model.create_block(batch.low_rank.mean, batch.low_rank.get_perturbations(members))
     observations, actions = np.zeros((count, size)), np.zeros((count, len(head)))
-    inputs, sums = np.zeros((count, size), np.float32), np.tile(create_sums(size), (count, 1))
+    inputs: np.ndarray = np.zeros((count, size), model.input_dtype)
+    sums = np.tile(create_sums(size), (count, 1))
     records, rows, next_poll_time = np.zeros((count, DESCRIPTOR)), np.arange(count), 0.0
     with ExitStack() as stack:
         episodes = []
@@ -45,7 +46,7 @@ def run_block(
             next(stack.enter_context(closing(episodes[-1])))
             poll()  # creating and resetting an environment can be slow
         while len(rows):
-            _normalise_rows(observations, rows, batch.mean, batch.scale, sums, inputs)
+            _normalise_rows(observations, rows, batch.mean, batch.scale, model.clip, sums, inputs)
             _decode_rows(head, block.compute_outputs(inputs[: len(rows)]), rows, actions)
             has_ended = False
             for row in rows.tolist():
@@ -67,10 +68,16 @@ def run_block(
 
 @kernel
 def _normalise_rows(
-    observations: Floats, rows: Ints, mean: Floats, scale: Floats, sums: Floats, inputs: Float32s
+    observations: Floats,
+    rows: Ints,
+    mean: Floats,
+    scale: Floats,
+    clip: float,
+    sums: Floats,
+    inputs: np.ndarray,
 ) -> None:
     for index, row in enumerate(rows):
-        normalise(observations[row], mean, scale, sums[row], inputs[index])
+        normalise(observations[row], mean, scale, sums[row], inputs[index], clip)
 
 
 @kernel

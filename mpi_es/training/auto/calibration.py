@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from mpi_es.config.fields import format_flag
 from mpi_es.config.parsing import Overrides
 from mpi_es.config.schema import Config
 from mpi_es.policies.network_model import NetworkModel
-from mpi_es.policies.normaliser import CLIP, Normaliser
+from mpi_es.policies.normaliser import Normaliser
 from mpi_es.problems.base import Problem
 from mpi_es.problems.control import ControlProblem
 from mpi_es.problems.fidelity import resolve_fidelity_settings
@@ -58,7 +59,7 @@ def calibrate_settings(config: Config, problem: Problem, specified: Overrides) -
     age_scale = 100 + linear_dim
 
     hidden = (model.output_count + network.FEATURE_COUNT,)
-    mlp_model = NetworkModel("mlp", hidden, model.bias, model.observation_space, model.action_space)
+    mlp_model = replace(model, kind="mlp", hidden=hidden)
     if specified.keys().isdisjoint(("policy", "hidden")) and mlp_model.dim < MAX_DEFAULT_DIM:
         chosen["hidden"], model = hidden, mlp_model
     if statistics and config.normalise:
@@ -157,7 +158,7 @@ def _measure_sensitivity(
         deviation = np.where(statistics.is_varying, inputs.std(axis=0), np.inf)
         inputs = (inputs - inputs.mean(axis=0)) / deviation
     parameters = network.create_initial_parameters(model, weights, 0, 0)
-    inputs = np.clip(inputs * Normaliser(size, weights).state["scale"], -CLIP, CLIP)
+    inputs = np.clip(inputs * Normaliser(size, weights).state["scale"], -model.clip, model.clip)
     return network.measure_sensitivity(model, parameters, inputs, rng) or 1.0
 
 
