@@ -4,7 +4,6 @@ import importlib.util
 import inspect
 import itertools
 import math
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from mpi_es import formats
-from mpi_es.analysis.opengl import select_gl_backend
+from mpi_es.analysis.opengl import render_offscreen, require_gl_backend
 from mpi_es.config.parsing import parse
 from mpi_es.errors import UserError
 from mpi_es.policies.policy import Policy
@@ -23,7 +22,7 @@ from mpi_es.policies.spaces import require_same_spaces
 from mpi_es.references import load_object
 from mpi_es.seeds import Stream, draw_episode_seeds
 from mpi_es.storage.reader import Run
-from mpi_es.tasks.environments import get_entry_point, is_factory, make_environment, resolve_id
+from mpi_es.tasks.environments import is_factory, make_environment, resolve_id
 
 DEFAULT_SECONDS = {".mp4": 20.0, ".gif": 6.0}
 DEFAULT_SIZES = {".mp4": 480, ".gif": 320}  # pixels on the longer side
@@ -34,6 +33,7 @@ INSTALL_HINT = "run `pip install 'imageio[ffmpeg]' pygame-ce`, which is the extr
 CAMERA_ARGUMENTS = {"camera_id", "camera_name", "default_camera_config"}
 
 
+@render_offscreen()
 def record_video(
     run: Run,
     path: Path,
@@ -64,7 +64,9 @@ def record_video(
         episode_seed = int(draw_episode_seeds(seed, Stream.HELD_OUT, 0, 1)[0])
         episode = RenderedEpisode(env, policy, episode_seed, update_camera)
         frame_count = math.ceil(seconds * step_rate / stride)
-        frames = itertools.islice(episode.generate_frames(stride), frame_count)
+        frames = _check_frames(
+            itertools.islice(episode.generate_frames(stride), frame_count), env_id
+        )
         write_frames = _write_gif if suffix == ".gif" else _write_mp4
         try:
             write_frames(path, (_resize_frame(frame, size) for frame in frames), step_rate / stride)
@@ -98,19 +100,21 @@ class RenderedEpisode:
 
 
 def _make_rendering_environment(env_id: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
-    for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
-        os.environ.setdefault(name, "dummy")
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    if "mujoco" in get_entry_point(env_id):
-        select_gl_backend()  # before MuJoCo's import, which fails on an invalid MUJOCO_GL
     with closing(make_environment(env_id, arguments)) as env:
         if "rgb_array" not in env.metadata.get("render_modes", ()):
             raise UserError(f"{env_id} cannot render frames. Give it the render mode 'rgb_array'.")
     if is_factory(env_id) and not _accepts_render_mode(load_object(env_id, "env")):
         env = make_environment(env_id, arguments)
-        env.unwrapped.render_mode = "rgb_array"
+        for part in _list_base_environments(env):
+            part.render_mode = "rgb_array"
         return env
     return make_environment(env_id, {**arguments, "render_mode": "rgb_array"})
+
+
+def _list_base_environments(env: gymnasium.Env) -> list[gymnasium.Env]:
+    """The unwrapped `env`, then those that it holds as attributes."""
+    attributes = vars(env.unwrapped).values()
+    return [x.unwrapped for x in (env, *attributes) if isinstance(x, gymnasium.Env)]
 
 
 def _accepts_render_mode(factory: Callable[..., Any]) -> bool:
@@ -122,16 +126,34 @@ def _configure_renderer(
     env: gymnasium.Env, env_id: str, arguments: Mapping[str, Any], size: int, name: str | None
 ) -> Callable[[], None]:
     """Returns the function that positions the camera before each frame."""
-    if hasattr(env.unwrapped, "mujoco_renderer"):
-        select_gl_backend()
+    robot = next((x for x in _list_base_environments(env) if hasattr(x, "mujoco_renderer")), None)
+    if robot is not None:
+        require_gl_backend()
         from mpi_es.analysis.camera import Camera, set_frame_size
 
-        set_frame_size(env.unwrapped, size)
-        if name or CAMERA_ARGUMENTS.isdisjoint(arguments):
-            return Camera(env.unwrapped, name).update
+        set_frame_size(robot, size)
+        # A task that holds a robot, such as a maze, has set the camera to show its whole scene.
+        if name or (robot is env.unwrapped and CAMERA_ARGUMENTS.isdisjoint(arguments)):
+            return Camera(robot, name).update
     elif name:
-        raise UserError(f"--camera {name} needs a MuJoCo task, which {env_id} is not. Remove it.")
+        raise UserError(
+            f"--camera {name} needs a MuJoCo task with Gymnasium's renderer, which {env_id} "
+            "is not. Remove it."
+        )
     return lambda: None
+
+
+def _check_frames(frames: Iterator[Any], env_id: str) -> Iterator[Any]:
+    is_blank = True
+    for frame in frames:
+        if frame is None:
+            raise UserError(f"render() of {env_id} returns None. It must return an RGB array.")
+        is_blank = is_blank and not np.any(frame)
+        yield frame
+    if is_blank:
+        raise UserError(
+            f"{env_id} renders only black frames. Check its render() in 'rgb_array' mode."
+        )
 
 
 def _resize_frame(frame: Any, size: int) -> Image.Image:

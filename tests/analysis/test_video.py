@@ -1,6 +1,4 @@
-import functools
 import json
-import os
 import sys
 
 import gymnasium
@@ -10,18 +8,10 @@ import pytest
 from PIL import Image
 
 from mpi_es import formats
-from mpi_es.analysis.opengl import select_gl_backend
+from mpi_es.analysis.opengl import find_gl_backend
 from mpi_es.tasks.environments import make_environment
 
 NO_DISPLAY = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "MUJOCO_GL": ""}
-
-
-@functools.cache
-def get_gl_backend():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MUJOCO_GL", "")
-        select_gl_backend.__wrapped__()
-        return os.environ["MUJOCO_GL"]
 
 
 def test_mp4_shows_the_episode_that_eval_scores(cli, get_trained_run, tmp_path):
@@ -52,6 +42,39 @@ def test_mujoco_renders_without_a_display(program, get_trained_run, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "flags"),
+    [("NestedRobot-v0", ()), ("NestedRobot-v0", ("--camera", "follow")), ("OwnRenderer-v0", ())],
+)
+def test_third_party_mujoco_task_renders_without_a_display(
+    program, get_trained_run, tmp_path, name, flags
+):
+    flags += "--env", f"rendered_tasks:{name}", "--seconds", 0.1, "--size", 48, "-o", "a.gif"
+    program("video", get_trained_run("mujoco"), *flags, env=NO_DISPLAY)
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert gif.size == (48, 48) and np.asarray(gif.convert("L")).std() > 5
+
+
+@pytest.mark.parametrize("driver", ["", "dummy"])
+def test_pygame_window_is_recorded(cli, copy_run, monkeypatch, tmp_path, driver):
+    monkeypatch.setenv("SDL_VIDEODRIVER", driver)
+    run = copy_run("cartpole", "run", env=["rendered_tasks:make_window_env"])
+    assert cli("video", run, "--seconds", 0.1, "--size", 32, "-o", "a.gif")[0] == 0
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert np.asarray(gif.convert("L")).max() == 255
+
+
+def test_black_video_is_an_error(cli, copy_run, tmp_path):
+    run = copy_run("cartpole", "run", env=["rendered_tasks:make_blank_env"])
+    code, _, err = cli("video", run, "--seconds", 0.1, "-o", "a.gif")
+    assert code == 2 and "only black frames" in err and not (tmp_path / "a.gif").exists()
+
+
+def test_only_mujoco_needs_opengl(cli, get_trained_run, monkeypatch):
+    monkeypatch.setenv("MUJOCO_GL", "invalid")
+    assert cli("video", get_trained_run("cartpole"), "--seconds", 0.1, "-o", "a.gif")[0] == 0
+
+
+@pytest.mark.parametrize(
     ("name", "camera", "is_visible"),
     [
         ("Hopper-v5", None, True),  # the model's own tracking camera
@@ -61,7 +84,7 @@ def test_mujoco_renders_without_a_display(program, get_trained_run, tmp_path):
     ],
 )
 def test_camera_keeps_a_distant_robot_in_frame(monkeypatch, name, camera, is_visible):
-    monkeypatch.setenv("MUJOCO_GL", get_gl_backend())
+    monkeypatch.setenv("MUJOCO_GL", find_gl_backend(None))
     from robot_tasks import QUADRUPED_XML
 
     from mpi_es.analysis.camera import Camera, set_frame_size
@@ -125,6 +148,6 @@ def test_missing_extra_error_names_the_extra(
     ],
 )
 def test_invalid_input_is_rejected(cli, get_trained_run, monkeypatch, kind, flags, expected):
-    monkeypatch.setenv("MUJOCO_GL", get_gl_backend())
+    monkeypatch.setenv("MUJOCO_GL", find_gl_backend(None))
     code, _, err = cli("video", get_trained_run(kind), "-o", "a.gif", *flags.split())
     assert code == 2 and expected in err
