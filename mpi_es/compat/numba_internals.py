@@ -17,6 +17,8 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.typing.templates import builtin_registry
 
+from mpi_es.compat.numba_pipeline import KernelCompiler
+
 # No fastmath: a fixed order of operations gives bitwise equal results on every CPU.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 INLINE_OPTIONS: Any = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
@@ -69,7 +71,7 @@ def create_dispatcher(
 ) -> Any:
     """`numba.njit`, with reference counting only if the function `allocates` arrays."""
     options = {**_OPTIONS, "nogil": True, "_nrt": allocates}
-    dispatcher = numba.njit(**options)(function)
+    dispatcher = numba.njit(pipeline_class=KernelCompiler, **options)(function)
     if cache_directory is not None:
         dispatcher._cache = _DiskCache(cache_directory, cache_key)
     return dispatcher

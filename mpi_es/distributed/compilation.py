@@ -1,10 +1,13 @@
-"""Whether Numba is compiling, as any thread can ask.
+"""Tells the watchdog and the user that Numba is compiling."""
 
-The job thread's stack would show it too, but CPython 3.11 can read freed memory when one thread
-walks the stack of another that is running.
-"""
+from contextlib import AbstractContextManager
+from typing import Any
 
 from numba.core import event
+
+from mpi_es.compat.numba_pipeline import KERNEL_COMPILATION_EVENT
+
+COMPILATION_MESSAGE = "compiling to machine code, which later launches load from the cache"
 
 
 class _LockListener(event.Listener):
@@ -22,4 +25,26 @@ event.register("numba:compiler_lock", _listener)
 
 
 def is_compiling() -> bool:
+    """Any thread can call this.
+
+    The job thread's stack would show it too, but CPython 3.11 can read freed memory when one thread
+    walks the stack of another that is running.
+    """
     return _listener.depth > 0
+
+
+class _MessageListener(event.Listener):
+    has_printed = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.has_printed:
+            self.has_printed = True
+            print(COMPILATION_MESSAGE, flush=True)
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def report_compilation() -> AbstractContextManager[Any]:
+    """Within this context, print one line when the first kernel is missing from the cache."""
+    return event.install_listener(KERNEL_COMPILATION_EVENT, _MessageListener())

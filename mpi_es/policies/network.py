@@ -48,7 +48,14 @@ def compute_action(
     decode_action(state.head, activations[offset:], action)
 
 
-compute_action_kernel = kernel(compute_action, allocates=False)
+def _call_compute_action(
+    state: NetworkState, parameters: Floats, observation: Floats, sums: Floats, action: Floats
+) -> None:
+    """As a callee, `compute_action` is compiled once for this kernel and the episode loop."""
+    compute_action(state, parameters, observation, sums, action)
+
+
+compute_action_kernel = kernel(_call_compute_action, allocates=False)
 
 
 @jitable

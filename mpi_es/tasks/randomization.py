@@ -14,8 +14,11 @@ from mpi_es.errors import UserError, make_unknown_name_error
 # Short names for MuJoCo model fields. At a fixed shape, inertia is proportional to mass.
 FIELD_ALIASES = {
     "mass": ("body_mass", "body_inertia"),
-    "friction": ("geom_friction", "pair_friction"),
-    "damping": ("dof_damping",),
+    "friction": ("geom_friction", "pair_friction", "flex_friction"),
+    "damping": (
+        *("dof_damping", "dof_dampingpoly", "tendon_damping", "tendon_dampingpoly"),
+        *("actuator_damping", "actuator_dampingpoly", "flex_damping", "flex_edgedamping"),
+    ),
     "gear": ("actuator_gear",),
     "gravity": ("gravity",),
 }
@@ -119,11 +122,22 @@ class ModelScaler:
         copy_model(self._original_model, model)
         self._factors = factors
         for name, factor in factors:
-            for owner, field in _find_fields(model, name):
-                setattr(owner, field, getattr(owner, field) * factor)
+            _scale_model(model, name, factor)
         if factors:
             mujoco.mj_resetData(model, data)
             mujoco.mj_setConst(model, data)
+
+
+def _scale_model(model: Any, name: str, factor: float) -> None:
+    from mpi_es.tasks.mujoco import actuators
+
+    if name == "gear":
+        actuators.scale_strength(model, factor)
+        return
+    if name == "damping":
+        actuators.scale_servo_damping(model, factor)
+    for owner, field in _find_fields(model, name):
+        setattr(owner, field, getattr(owner, field) * factor)
 
 
 def _find_fields(model: Any, name: str) -> list[tuple[Any, str]]:

@@ -1,11 +1,12 @@
-"""The watchdog's view of Numba's compiler."""
+"""The watchdog's and the user's view of Numba's compiler."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
 from numba.extending import overload
 
-from mpi_es.distributed.compilation import is_compiling
+from mpi_es.compat.numba_internals import create_dispatcher
+from mpi_es.distributed.compilation import COMPILATION_MESSAGE, is_compiling, report_compilation
 
 
 def test_another_thread_sees_a_compilation_only_while_it_lasts():
@@ -23,3 +24,15 @@ def test_another_thread_sees_a_compilation_only_while_it_lasts():
     assert not is_compiling()
     assert numba.njit(lambda: get_constant())() == 1
     assert observed and all(observed) and not is_compiling()
+
+
+def increment(value):
+    return value + 1
+
+
+def test_one_line_is_printed_only_if_the_cache_lacks_a_kernel(tmp_path, capsys):
+    for expected_lines in ([COMPILATION_MESSAGE], []):
+        kernel = create_dispatcher(increment, False, tmp_path, "increment")
+        with report_compilation():
+            assert (kernel(1), kernel(1.5)) == (2, 2.5)
+        assert capsys.readouterr().out.splitlines() == expected_lines

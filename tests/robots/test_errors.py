@@ -63,7 +63,7 @@ def write_body_mass(sim, args):
         ({"control": lambda sim, args: np.zeros(3)}, "8 values, got 3"),
         ({"control": print, "action_scale": 0.5}, "action_scale=0.5 and control"),
         ({"action_size": 3}, "action_size=3 needs a control function"),
-        ({"action_scale": [1, 2]}, r"action_scale=\[1, 2\].*8 actuators"),
+        ({"action_scale": [1, 2]}, r"action_scale=\[1, 2\].*8 controls"),
         ({"timestep": -1}, "timestep.*-1"),
         ({"frame_skip": 0}, "frame_skip.*0"),
         ({"reset_noise_scale": -1}, "reset_noise_scale.*-1"),

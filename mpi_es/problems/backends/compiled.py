@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpi_es.arrays import Floats, Ints
+from mpi_es.compat.numba_references import pass_by_reference
 from mpi_es.jit import compile_entry_point, compile_specialised_kernel, label_closure
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.normaliser import add_episode, create_sums
@@ -19,6 +20,10 @@ START_CACHE_SIZE = 4096  # members share their seeds, and a reset can cost more 
 _DIVERGED = Status.DIVERGED.value
 
 
+pass_by_reference(Episodes)
+
+
+@pass_by_reference
 class LoopState(NamedTuple):
     """Lets the loop return in the middle of an episode, and continue in the next call."""
 

@@ -12,6 +12,7 @@ from mpi_es.tasks.mujoco import engine
 from mpi_es.tasks.mujoco.definition import TaskDefinition
 from mpi_es.tasks.mujoco.episode import DATA_FIELDS, Context, EpisodeData, TaskSim
 from mpi_es.tasks.mujoco.fingerprint import Fingerprint
+from mpi_es.tasks.mujoco.history import create_history
 from mpi_es.tasks.mujoco.model import StartPose, resolve_elements
 from mpi_es.tasks.mujoco.records import create_record
 from mpi_es.tasks.mujoco.rng import STATE_SIZE, EpisodeRandom
@@ -85,6 +86,8 @@ def create_context(
         memory.copy(),
         record["step_count"],
         pose.keyframe,
+        pose.act,
+        create_history(env.model, data),
         *_get_action_mapping(definition, pose),
     )
     level = engine.REFRESH_NOTHING
@@ -103,7 +106,7 @@ def _get_action_mapping(definition: TaskDefinition, pose: StartPose) -> tuple[Fl
     if scale.shape not in ((), (count,)) or not np.isfinite(scale).all():
         raise UserError(
             f"action_scale={definition.action_scale!r} of {definition.env_id} must be one finite "
-            f"number, or one for each of the {count} actuators."
+            f"number, or one for each of the {count} controls of its actuators."
         )
     return np.full(count, scale), pose.ctrl.copy()
 

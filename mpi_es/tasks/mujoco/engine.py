@@ -8,6 +8,8 @@ import numpy as np
 from mpi_es.arrays import Floats
 from mpi_es.compat.mujoco_calls import bind_function
 from mpi_es.compat.mujoco_library import get_address
+from mpi_es.compat.numba_arrays import copy_elements
+from mpi_es.compat.numba_references import pass_by_reference
 from mpi_es.errors import UserError
 from mpi_es.jit import compile_as, jitable, kernel, label_closure
 from mpi_es.tasks.mujoco.errors import OVERFLOW_MESSAGE, CompiledMujocoError
@@ -18,6 +20,7 @@ NO_KEYFRAME = -1
 REFRESH_NOTHING, REFRESH_KINEMATICS, REFRESH_DYNAMICS = range(3)
 
 
+@pass_by_reference
 class Sim(NamedTuple):
     """What a built-in task's functions can read: MuJoCo's own arrays, under MuJoCo's names."""
 
@@ -41,6 +44,7 @@ class Sim(NamedTuple):
     dt: float  # duration of an action, in seconds
 
 
+@pass_by_reference
 class Engine(NamedTuple):
     model: Any  # MjModel and MjData in Python; their addresses in compiled code
     data: Any
@@ -110,6 +114,11 @@ def reset_simulation(engine: Engine, sim: Sim, start: Floats, keyframe: int) -> 
     position_count = len(sim.qpos)
     copy_array(start[:position_count], sim.qpos)
     copy_array(start[position_count : position_count + len(sim.qvel)], sim.qvel)
+
+
+@jitable
+def compute_start_values(engine: Engine, sim: Sim) -> None:
+    """Derive poses, forces and sensor readings from the start state."""
     mj_forward(engine)
     store_previous_state(sim)
 
@@ -165,13 +174,10 @@ def copy_array(source: np.ndarray, target: np.ndarray) -> None:
     target[...] = source
 
 
-def _copy_elements(source: np.ndarray, target: np.ndarray) -> None:
-    """In Numba, this loop compiles and runs several times faster than a slice assignment."""
+def _copy_array_compiled(source: np.ndarray, target: np.ndarray) -> None:
     if source.size != target.size:
         raise UserError(SIZE_MESSAGE)
-    source_elements, target_elements = source.flat, target.flat
-    for i in range(target.size):
-        target_elements[i] = source_elements[i]
+    copy_elements(source, target)  # type: ignore[call-arg]
 
 
-compile_as(copy_array, _copy_elements)
+compile_as(copy_array, _copy_array_compiled)

@@ -5,18 +5,20 @@ from collections import namedtuple
 from typing import Any, NamedTuple, cast
 
 from mpi_es.arrays import Floats, Ints
-from mpi_es.jit import allocating, jitable, label_closure
+from mpi_es.compat.numba_references import pass_by_reference, set_field
+from mpi_es.jit import allocating, compile_as, jitable, label_closure
 from mpi_es.tasks.mujoco.definition import TaskFunctions
 from mpi_es.tasks.mujoco.engine import (
     Engine,
     Sim,
     advance_simulation,
+    compute_start_values,
     copy_array,
-    mj_forward,
     mj_rne_post_constraint,
     reset_simulation,
     store_previous_state,
 )
+from mpi_es.tasks.mujoco.history import History, fill_buffers, set_sensor_delays
 from mpi_es.tasks.mujoco.rng import STATE_SIZE
 from mpi_es.tasks.mujoco.spec import has_diverged, never_terminate
 
@@ -31,8 +33,10 @@ OWN_FIELDS = (
 )
 _FIELDS = ("step_count", "time", *Sim._fields, *DATA_FIELDS, *OWN_FIELDS)
 TaskSim = cast(Any, namedtuple("TaskSim", _FIELDS))  # the `sim` of a user's task functions
+pass_by_reference(TaskSim)
 
 
+@pass_by_reference
 class EpisodeData(NamedTuple):
     """What the task functions do not see."""
 
@@ -41,6 +45,8 @@ class EpisodeData(NamedTuple):
     initial_memory: Ints
     step_count: Ints  # one element
     keyframe: int
+    start_act: Floats
+    history: History
     action_scale: Floats
     action_offset: Floats
 
@@ -59,12 +65,18 @@ class EpisodeFunctions(NamedTuple):
         return EpisodeFunctions(*(allocating(label_closure(x, label)) for x in self))
 
 
-@jitable
-def read_clock(context: Context) -> tuple[int, float]:
-    """The first two fields of `TaskSim`. Tuples are immutable, so each update builds a new one."""
-    _, sim, episode = context
-    step_count = int(episode.step_count[0])
-    return step_count, step_count * sim.dt
+def update_clock(sim: Any, step_count: int) -> Any:
+    """Return `sim` with `step_count` and the matching `time`, which are its first two fields."""
+    return TaskSim(int(step_count), int(step_count) * sim.dt, *sim[2:])
+
+
+def _update_clock_in_place(sim: Any, step_count: int) -> Any:
+    set_field(sim, "step_count", step_count)  # type: ignore[call-arg]
+    set_field(sim, "time", step_count * sim.dt)  # type: ignore[call-arg]
+    return sim
+
+
+compile_as(update_clock, _update_clock_in_place)
 
 
 @jitable
@@ -90,20 +102,28 @@ def create_episode_functions(functions: TaskFunctions) -> EpisodeFunctions:
     def begin(context: Context, start: Floats, observation: Floats) -> None:
         """`start` is qpos, qvel and the state of the random generator."""
         engine, sim, episode = context
+        sim = update_clock(sim, 0)
         copy_array(episode.initial_memory, episode.memory)
         copy_array(start[-STATE_SIZE:], sim.random.state)
         reset_simulation(engine, sim, start, episode.keyframe)
+        copy_array(sim.default_ctrl, sim.ctrl)
+        copy_array(episode.start_act, sim.act)
+        history = episode.history
+        fill_buffers(history, history.control_indices, sim.ctrl)
+        set_sensor_delays(history, False)
+        compute_start_values(engine, sim)
         if has_reset:
             reset(sim, episode.args)
-            mj_forward(engine)
-            store_previous_state(sim)
+            compute_start_values(engine, sim)
+        set_sensor_delays(history, True)
+        fill_buffers(history, history.sensor_indices, sim.sensordata)
         if engine.computes_cfrc_ext and engine.refresh_level:
             mj_rne_post_constraint(engine)
         copy_array(observe(sim, episode.args), observation)
 
     def step(context: Context, action: Floats, observation: Floats) -> tuple[float, bool]:
         engine, sim, episode = context
-        sim = TaskSim(*(read_clock(context) + sim[2:]))
+        sim = update_clock(sim, episode.step_count[0])
         store_previous_state(sim)
         copy_array(sim.action, sim.last_action)
         copy_array(action, sim.action)
@@ -118,7 +138,7 @@ def create_episode_functions(functions: TaskFunctions) -> EpisodeFunctions:
         if not advance_simulation(engine, sim):
             return 0.0, True
         episode.step_count[0] += 1
-        sim = TaskSim(*(read_clock(context) + sim[2:]))
+        sim = update_clock(sim, episode.step_count[0])
         result = float(reward(sim, episode.args)), bool(terminated(sim, episode.args))
         copy_array(observe(sim, episode.args), observation)
         return result
@@ -128,7 +148,7 @@ def create_episode_functions(functions: TaskFunctions) -> EpisodeFunctions:
         if has_diverged(context, descriptor):
             return True
         if len(descriptor):
-            sim = TaskSim(*(read_clock(context) + sim[2:]))
+            sim = update_clock(sim, episode.step_count[0])
             copy_array(compute_descriptor(sim, episode.args), descriptor)
         return False
 

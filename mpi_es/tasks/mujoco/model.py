@@ -8,13 +8,14 @@ import numpy as np
 
 from mpi_es.arrays import Floats
 from mpi_es.errors import UserError, make_unknown_name_error
+from mpi_es.tasks.mujoco.actuators import hold_pose
 from mpi_es.tasks.mujoco.definition import TaskDefinition
 from mpi_es.tasks.mujoco.engine import NO_KEYFRAME
 from mpi_es.tasks.mujoco.errors import convert_fatal_errors
 
 _NET_FORCE = 3  # a contact sensor's reduce="netforce": the sum over contacts, in the world frame
 _JOINT_SIZES = ((7, 6), (4, 3), (1, 1), (1, 1))  # qpos and qvel entries, indexed by mjtJoint
-_COUNT_FIELDS = {"keyframe": "nkey", "joint": "njnt", "actuator": "nu", "camera": "ncam"}
+_COUNT_FIELDS = {"keyframe": "nkey", "joint": "njnt", "camera": "ncam"}
 
 
 class StartPose(NamedTuple):
@@ -22,6 +23,7 @@ class StartPose(NamedTuple):
     qpos: Floats
     qvel: Floats
     ctrl: Floats
+    act: Floats
 
 
 def load_model(path: str, definition: TaskDefinition) -> mujoco.MjModel:
@@ -43,7 +45,9 @@ def load_model(path: str, definition: TaskDefinition) -> mujoco.MjModel:
     except ValueError as error:
         raise UserError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
     if not model.nu:
-        raise UserError(f"the model {path} has no actuator. Add one to its <actuator> section.")
+        raise UserError(
+            f"the model {path} has no actuator with a control. Add one to its <actuator> section."
+        )
     return model
 
 
@@ -89,6 +93,9 @@ def resolve_elements(model: mujoco.MjModel, definition: TaskDefinition) -> dict[
                 }
             elif kind == "sensor":
                 fields[field] = _expand_ranges(names, model.sensor_adr[ids], model.sensor_dim[ids])
+            elif kind == "actuator":
+                addresses, sizes = model.actuator_ctrladr[ids], model.actuator_ctrlnum[ids]
+                fields[field] = _expand_ranges(names, addresses, sizes)
             else:
                 fields[field] = _expand_ranges(names, ids, [1] * len(ids))
     return fields
@@ -113,15 +120,8 @@ def find_start_pose(model: mujoco.MjModel, keyframe: str | bool) -> StartPose:
     mujoco.mj_resetDataKeyframe(model, data, index)
     if index == NO_KEYFRAME:
         data.qpos = _clip_to_limits(model, data.qpos)
-    if not data.ctrl.any():  # not specified: position servos hold the pose
-        for compute_stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon):
-            compute_stage(model, data)
-        mujoco.mj_transmission(model, data)
-        gain, bias = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1]
-        is_servo = (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE) & (gain == -bias)
-        is_servo &= model.actuator_dyntype != mujoco.mjtDyn.mjDYN_INTEGRATOR
-        data.ctrl[is_servo] = data.actuator_length[is_servo]
-    return StartPose(index, data.qpos.copy(), data.qvel.copy(), data.ctrl.copy())
+    hold_pose(model, data)
+    return StartPose(index, *(x.copy() for x in (data.qpos, data.qvel, data.ctrl, data.act)))
 
 
 def _clip_to_limits(model: mujoco.MjModel, qpos: Floats) -> Floats:

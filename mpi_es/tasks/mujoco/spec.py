@@ -16,6 +16,7 @@ from mpi_es.tasks.mujoco.engine import (
     Engine,
     Sim,
     advance_simulation,
+    compute_start_values,
     copy_array,
     create_engine,
     create_sim,
@@ -93,6 +94,7 @@ class MujocoTaskSpec:
         def begin(context: Context, start: Floats, observation: Floats) -> None:
             engine, sim, args = context
             reset_simulation(engine, sim, start, NO_KEYFRAME)
+            compute_start_values(engine, sim)
             write_observation(sim, args, observation)
 
         def step(context: Context, action: Floats, observation: Floats) -> tuple[float, bool]:

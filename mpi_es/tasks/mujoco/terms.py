@@ -18,7 +18,7 @@ HEALTH_ARGUMENTS = ("healthy_reward", "terminate_when_unhealthy", "healthy_z_ran
 @jitable
 def sum_squares(values: Floats) -> float:
     total = 0.0
-    for value in values.ravel():
+    for value in values.flat:
         total += value * value
     return total
 
