@@ -19,7 +19,12 @@ from mpi_es.arrays import Floats, Ints
 from mpi_es.distributed.communicator import Communicator
 from mpi_es.distributed.heartbeat import connect_ranks
 from mpi_es.distributed.mpi_control import MpiControlChannel
-from mpi_es.distributed.shared_memory import WorkCounters, map_array, open_shared_file
+from mpi_es.distributed.shared_memory import (
+    WorkCounters,
+    map_array,
+    open_shared_file,
+    unlink_mpich_segments,
+)
 from mpi_es.distributed.stall_monitor import StallMonitor
 from mpi_es.errors import UserError
 
@@ -44,6 +49,7 @@ class MpiCommunicator(Communicator):
         self._node_comm = MPI.Intracomm(self._comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank))
         self.node_rank, self.node_ranks = self._node_comm.rank, self._node_comm.allgather(self.rank)
         self.node_count = self._comm.allreduce(int(self.node_rank == 0))
+        unlink_mpich_segments()  # the collectives above show that every rank has mapped them
         monitor = self.stall_monitor
         with ExitStack() as stack:
             try:

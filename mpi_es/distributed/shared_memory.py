@@ -8,9 +8,11 @@ import errno
 import fcntl
 import mmap
 import os
+import re
 import shutil
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -42,6 +44,18 @@ def open_shared_file(communicator: Communicator, byte_count: int) -> IO[bytes]:
 def map_array(file: IO[bytes], dtype: type) -> np.ndarray:
     """The array stays valid after `file` is closed."""
     return np.frombuffer(mmap.mmap(file.fileno(), 0), dtype)
+
+
+def unlink_mpich_segments() -> None:
+    """Remove the names of the MPICH segments that this process maps. The mappings stay valid.
+
+    MPICH 5 names them after the job, and removes them only in MPI_Finalize. A job that SLURM
+    requeues after a kill has the same name, and would fail in MPI_Init on the stale contents.
+    """
+    with suppress(OSError):  # there is no /proc, or another rank has removed them
+        maps = Path("/proc/self/maps").read_bytes()
+        for path in set(re.findall(rb"/dev/shm/mpich_(?:shm|vci)_\w+$", maps, re.MULTILINE)):
+            os.unlink(path)
 
 
 class WorkCounters:

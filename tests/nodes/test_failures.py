@@ -75,6 +75,8 @@ def test_a_killed_host_ends_the_job(cluster, cli):
     cluster.hosts["gamma"].kill_processes()
     job.expect_failure()
     wait_until(lambda: not any(host.find_processes() for host in cluster.hosts.values()))
+    # A job that SLURM requeues would open the same segments of MPICH again.
+    assert "mpich" not in cluster.hosts["gamma"].run_script("ls /dev/shm")
     assert_resume_is_bitwise_equal(cluster, cli)
 
 
@@ -103,6 +105,16 @@ def test_a_signal_ends_a_partitioned_job_before_the_stall_timeout(cluster):
     cluster.find_rank_processes("alpha")[0].send_signal(signal.SIGUSR1)
     job.expect_failure()
     assert load_run(cluster.directory / "run").attrs["stop_reason"] == "SIGUSR1"
+
+
+@with_mpich
+def test_a_partition_ends_an_evaluation(cluster, cli):
+    assert cli(*RUN_FLAGS, "--generations", 1, "--out", "run")[0] == 0
+    arguments = ("eval", "run", "--episodes", 10**5)
+    job = start_with_short_default(cluster, *arguments, rank_counts=(1, 1))
+    start_long_call(cluster, job, 1, 0)  # returns once rank 1 is running episodes
+    cluster.disconnect_host("beta")
+    assert job.expect_failure().count("error: stall: rank 1 on beta") == 1
 
 
 @with_mpich
