@@ -24,7 +24,7 @@ def create_model(
 ) -> PolicyModel:
     """Only `factory` is ever imported. `kind` may come from a run file. `seed` builds a module."""
     if kind in DENSE_POLICIES:
-        return NetworkModel(kind, hidden, bias, *spaces)
+        return NetworkModel(kind, hidden, bias, *spaces, clip)
     from mpi_es.policies.convolutional_model import ConvolutionalModel
     from mpi_es.policies.module_model import ModuleModel
 

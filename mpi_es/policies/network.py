@@ -18,6 +18,7 @@ class NetworkState(NamedTuple):
     hidden_state_size: int  # 0 unless the network is recurrent
     mean: Floats
     scale: Floats
+    clip: float
     head: np.ndarray
     activations: Floats  # of all layers, concatenated; the hidden state comes first
 
@@ -33,7 +34,8 @@ def compute_action(
     state: NetworkState, parameters: Floats, observation: Floats, sums: Floats, action: Floats
 ) -> None:
     activations, sizes = state.activations, state.layer_sizes
-    normalise(observation, state.mean, state.scale, sums, activations[state.hidden_state_size :])
+    network_inputs = activations[state.hidden_state_size :]
+    normalise(observation, state.mean, state.scale, sums, network_inputs, state.clip)
     offset, parameter_offset = 0, 0
     for layer in range(1, len(sizes)):
         inputs = activations[offset : offset + sizes[layer - 1]]

@@ -11,6 +11,7 @@ from mpi_es.arrays import Float32s, Floats, Perturbation, Shapes, State, split_r
 from mpi_es.policies import network
 from mpi_es.policies.model import PolicyModel, get_noise_shape
 from mpi_es.policies.network_block import NetworkBlock
+from mpi_es.policies.normaliser import CLIP
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class NetworkModel(PolicyModel):
     bias: bool
     observation_space: gymnasium.Space
     action_space: gymnasium.Space
+    clip: float = CLIP
 
     reset_state = staticmethod(network.reset_hidden_state)
     compute_action = staticmethod(network.compute_action)
@@ -71,9 +73,8 @@ class NetworkModel(PolicyModel):
     def create_state(self, mean: Floats, scale: Floats) -> network.NetworkState:
         sizes = np.array(self.layer_sizes, np.int64)
         activations = np.zeros(sizes.sum())
-        return network.NetworkState(
-            sizes, self.bias, self.hidden_state_size, mean, scale, self.action_head, activations
-        )
+        shape = sizes, self.bias, self.hidden_state_size
+        return network.NetworkState(*shape, mean, scale, self.clip, self.action_head, activations)
 
     def describe(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -67,7 +67,8 @@ class Job:
             callbacks = create_callbacks(saved.attributes.get("callbacks", "").split())
         get_callback_names(callbacks)
         origin = extract_group(saved.state, "origin")
-        setup = restore_setup(saved.attributes["config"], changes, len(saved.state["mean"]))
+        dim = len(saved.state["mean"])
+        setup = restore_setup(saved.attributes["config"], changes, dim, saved.architecture)
         self._train(self._validate_setup(setup), origin, saved, callbacks)
 
     def _validate_setup(self, setup: Setup) -> Setup:

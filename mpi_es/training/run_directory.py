@@ -26,6 +26,7 @@ class SavedRun(NamedTuple):
     attributes: dict[str, Any]
     state: State
     policy: EvaluatedPolicy
+    architecture: str | None  # of the policy model; None for an objective
 
     def release_arrays(self) -> None:
         """So that a shared vector is freed as soon as the training has replaced it."""
@@ -71,7 +72,10 @@ class RunDirectory:
         ):
             run.config.update({name: OBJECTIVE_DEFAULTS[name] for name in FORMAT_1_CALL_COUNTS})
         state, policy = run.map_arrays("state", "policy")
-        return SavedRun(run.attrs, rename_from_disk(state), _create_policy(run, policy))
+        architecture = run.policy_attrs.get("architecture")
+        return SavedRun(
+            run.attrs, rename_from_disk(state), _create_policy(run, policy), architecture
+        )
 
     def get_path(self) -> Path:
         """The path as the user gave it, unless the directory has been renamed."""

@@ -55,9 +55,9 @@ def _evaluate_run(
     count = overrides.get(
         "episodes", config.final_episodes if config.objective else DEFAULT_EPISODES
     )
-    with closing(create_problem(config)) as problem:
-        if problem.policy_model:
-            trained = run.load_model()
+    trained = None if config.objective else run.load_model()
+    with closing(create_problem(config, saved_model=trained)) as problem:
+        if trained and problem.policy_model:
             require_same_spaces(trained, str(run.folder), problem.policy_model, config.env[0])
             problem.policy_model.require_dim(len(policy["parameters"]))
         communicator.run_on_node_roots_first(problem.prepare)
