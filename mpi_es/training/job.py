@@ -67,7 +67,7 @@ class Job:
             callbacks = create_callbacks(saved.attributes.get("callbacks", "").split())
         get_callback_names(callbacks)
         origin = extract_group(saved.state, "origin")
-        dim = len(saved.state["mean"])
+        dim = len(saved.policy.arrays["parameters"])  # the strategy's mean omits fixed coordinates
         setup = restore_setup(saved.attributes["config"], changes, dim, saved.architecture)
         self._train(self._validate_setup(setup), origin, saved, callbacks)
 

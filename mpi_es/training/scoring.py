@@ -51,7 +51,7 @@ def _evaluate_run(
     communicator: Communicator, stop_monitor: StopSignalMonitor, run: Run, overrides: Overrides
 ) -> list[dict[str, Any]]:
     config = _override_conditions(Config(**parse(run.config)), overrides)
-    policy = run_and_share(communicator, lambda: run.map_arrays("policy")[0])
+    policy = run_and_share(communicator, run.read_policy_arrays)
     count = overrides.get(
         "episodes", config.final_episodes if config.objective else DEFAULT_EPISODES
     )

@@ -80,7 +80,7 @@ def create_origin(config: Config, problem: Problem) -> State:
         rng = create_generator(config.seed, Stream.WEIGHTS)
         return {"parameters": problem.create_initial_parameters(rng), **normaliser}
     run = Run(config.warm_start)
-    [saved] = run.map_arrays("policy")
+    saved = run.read_policy_arrays()
     if problem.policy_model:
         source_model = run.load_model()
         require_same_spaces(source_model, config.warm_start, problem.policy_model, config.env[0])

@@ -111,7 +111,9 @@ def test_stale_lock_file_is_reopened(checkpoints, monkeypatch):
     assert run.status == "running"
 
 
-def test_loading_a_policy_uses_no_memory_map(checkpoints, monkeypatch):
-    monkeypatch.delattr(np, "memmap")
+def test_readers_without_the_lock_use_no_memory_map(checkpoints, monkeypatch, cli):
+    monkeypatch.setattr(np, "memmap", None)
     parameters = load_policy(checkpoints[1]).parameters
     np.testing.assert_array_equal(parameters, load_run(checkpoints[1]).parameters)
+    assert cli("eval", checkpoints[1], "--episodes", 2)[0] == 0
+    assert cli("--warm-start", checkpoints[1], "--generations", 1, "--algo", "nes")[0] == 0

@@ -60,6 +60,14 @@ def test_command_line_converges_with_a_fixed_coordinate(cli):
     assert run.parameters.tolist() == [pytest.approx(1), 2, pytest.approx(1)]
 
 
+def test_resume_with_a_fixed_coordinate_equals_an_uninterrupted_run(tmp_path):
+    problem = {"objective": "objectives:sphere", "dim": 5, "bounds": BOUNDS, "quiet": True}
+    expected = mpi_es.train(problem, generations=6, out=tmp_path / "uninterrupted")
+    run = mpi_es.train(problem, generations=3, out=tmp_path / "resumed")
+    run = mpi_es.resume(run.path, generations=6)
+    assert_array_equal(run.history["fitness"], expected.history["fitness"])
+
+
 def test_scipy_bounds_are_accepted():
     bounds_type = pytest.importorskip("scipy.optimize").Bounds
     assert parse({"bounds": bounds_type(-1, 1)})["bounds"] == ((-1, 1),)
