@@ -1,6 +1,7 @@
 """`info`: one run in detail, or a sweep as a table or CSV."""
 
 import csv
+import itertools
 import math
 import os
 import sys
@@ -92,6 +93,7 @@ def print_detail(run: Summary) -> None:
         "command": [run["command"]],
         "created": [run["created"] + f", launched {run['launches']} times" * (run["launches"] > 1)],
         "job": [_format_job(run)],
+        "hosts": _format_hosts(run),
         "versions": [", ".join(f"{name} {x}" for name, x in run["versions"].items())],
     }
     for label, texts in lines.items():
@@ -216,3 +218,14 @@ def _format_job(run: Summary) -> str:
     ranks, nodes = format_plural(run["ranks"], "rank"), format_plural(run["nodes"], "node")
     job_id = f", id {run['job_id']}" * bool(run["job_id"])
     return f"{ranks} on {nodes}, {run['rollout']} back end{job_id}"
+
+
+def _format_hosts(run: Summary) -> list[str]:
+    """One line per CPU model. Consecutive launches on the same hosts share their lines."""
+    lines = []
+    for cpus, entries in itertools.groupby(run["hosts"], lambda entry: entry["cpus"]):
+        first, *later = (entry["launch"] for entry in entries)
+        prefix = f"launches {first} to {later[-1]}: " if later else f"launch {first}: "
+        for model, names in cpus.items():
+            lines.append(prefix * (run["launches"] > 1) + f"{', '.join(names)} ({model})")
+    return lines

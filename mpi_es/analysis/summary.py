@@ -56,6 +56,7 @@ def create_detailed_summary(run: Run) -> Summary:
         "drifted": int(np.count_nonzero(history["drifted"])),
         "notes": run.attrs["notes"],
         **{name: run.attrs[name] for name in PROVENANCE},
+        "hosts": run.attrs.get("hosts", []),  # older files lack it
     }
 
 

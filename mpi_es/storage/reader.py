@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from mpi_es.policies.model import Factory, PolicyModel
     from mpi_es.policies.policy import Policy
 
-JSON_ATTRIBUTES = ("config", "versions", "notes")
+JSON_ATTRIBUTES = ("config", "versions", "notes", "hosts")
 REQUIRED_ATTRIBUTES = {
     "config",
     "status",

@@ -25,7 +25,7 @@ from mpi_es.training.agreement import require_equal_settings
 from mpi_es.training.callback_group import CallbackGroup, create_callbacks, get_callback_names
 from mpi_es.training.large_policy import count_noise_values
 from mpi_es.training.precompile import precompile_update
-from mpi_es.training.provenance import collect_provenance
+from mpi_es.training.provenance import HostsByCpu, collect_provenance, gather_hosts
 from mpi_es.training.run_directory import RunDirectory, SavedRun
 from mpi_es.training.setup import Setup, resolve_setup, restore_setup
 from mpi_es.training.state import TrainingState
@@ -95,10 +95,10 @@ class Job:
         noise = SharedNoise(communicator, config.seed, count_noise_values(config, problem))
         executor = create_executor(communicator, problem, stop_monitor, config)
         previous = saved.attributes if saved else {}
-        callbacks = CallbackGroup()
+        callbacks, hosts = CallbackGroup(), gather_hosts(communicator)
         if communicator.rank == 0:
             callbacks = self._create_callbacks(
-                setup, previous, compute_checksum([noise.block]), user_callbacks
+                setup, hosts, previous, compute_checksum([noise.block]), user_callbacks
             )
         executor.on_note = callbacks.emit_note
         timer = PhaseTimer(executor.seconds, stop_monitor.launch_time, communicator.size, previous)
@@ -115,12 +115,13 @@ class Job:
     def _create_callbacks(
         self,
         setup: Setup,
+        hosts: HostsByCpu,
         previous: dict[str, Any],
         noise_checksum: int,
         user_callbacks: Sequence[Callback],
     ) -> CallbackGroup:
         communicator, config, writer = self._communicator, setup.config, self.directory.writer
-        attributes = collect_provenance(setup, communicator, previous)
+        attributes = collect_provenance(setup, communicator, hosts, previous)
         attributes["noise_checksum"] = noise_checksum
         attributes["callbacks"] = " ".join(get_callback_names(user_callbacks))
         displays: list[Callback] = []
