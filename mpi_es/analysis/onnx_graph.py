@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 import mpi_es
 from mpi_es.arrays import Ints, State
 from mpi_es.errors import UserError
-from mpi_es.policies.convolutional_model import ConvolutionalModel
+from mpi_es.policies.convolutional_model import ConvolutionalModel, InputEntry
 from mpi_es.policies.images import FrameFormat
 from mpi_es.policies.module_model import ModuleModel
 from mpi_es.policies.policy import Policy
@@ -91,7 +91,7 @@ def _replace_nan_with_zero(add_node: GraphBuilder, x: str) -> str:
 def _add_outputs(add_node: GraphBuilder, source: Policy, policy: State) -> str:
     model, x = source.policy_model, "observation"
     if isinstance(model, ConvolutionalModel):
-        x = _add_frame(add_node, model.frame_format)
+        x = add_node("Concat", *(_add_entry(add_node, entry) for entry in model.entries), axis=1)
     x = add_node("Mul", add_node("Sub", x, policy["mean"]), policy["scale"])
     x = _replace_nan_with_zero(add_node, x)
     if np.isfinite(policy["clip"]):
@@ -109,11 +109,16 @@ def _add_outputs(add_node: GraphBuilder, source: Policy, policy: State) -> str:
     return add_node("Cast", outputs[0], to=DOUBLE)
 
 
-def _add_frame(add_node: GraphBuilder, frame_format: FrameFormat) -> str:
+def _add_entry(add_node: GraphBuilder, entry: InputEntry) -> str:
+    x = add_node("Slice", "observation", [entry.source.start], [entry.source.stop], [1])
+    return _add_frame(add_node, x, entry.frame_format) if entry.frame_format else x
+
+
+def _add_frame(add_node: GraphBuilder, x: str, frame_format: FrameFormat) -> str:
     def create_averaging_matrix(edges: Ints) -> np.ndarray:
         return np.repeat(np.diag(1 / np.diff(edges)), np.diff(edges), axis=0)
 
-    x = add_node("Reshape", "observation", [-1, *frame_format.source_shape])
+    x = add_node("Reshape", x, [-1, *frame_format.source_shape])
     x = add_node("Transpose", add_node("MatMul", x, frame_format.mixing.T), perm=[0, 1, 4, 2, 3])
     x = add_node("MatMul", x, create_averaging_matrix(frame_format.column_edges))
     x = add_node("MatMul", create_averaging_matrix(frame_format.row_edges).T, x)

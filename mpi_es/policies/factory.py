@@ -2,10 +2,13 @@
 
 import json
 import math
+from dataclasses import replace
 
 from gymnasium import Space
 
+from mpi_es.policies.convolutional_model import ConvolutionalModel
 from mpi_es.policies.model import Factory, PolicyModel
+from mpi_es.policies.module_model import ModuleModel
 from mpi_es.policies.move_scorer import MoveScorer
 from mpi_es.policies.network_model import NetworkModel
 from mpi_es.policies.normaliser import CLIP
@@ -25,9 +28,6 @@ def create_model(
     """Only `factory` is ever imported. `kind` may come from a run file. `seed` builds a module."""
     if kind in DENSE_POLICIES:
         return NetworkModel(kind, hidden, bias, *spaces, clip)
-    from mpi_es.policies.convolutional_model import ConvolutionalModel
-    from mpi_es.policies.module_model import ModuleModel
-
     model_type = ConvolutionalModel if kind == "cnn" else ModuleModel
     return model_type(kind, hidden, bias, *spaces, factory, clip, seed)
 
@@ -40,4 +40,7 @@ def load_model(text: str, factory: str | Factory | None = None) -> PolicyModel:
         return MoveScorer(*spaces)
     layers = values["kind"], tuple(values["hidden"]), values["bias"]
     clip = math.inf if values.get("raw_inputs") else CLIP
-    return create_model(*layers, spaces, factory, clip, values.get("seed", 0))
+    model = create_model(*layers, spaces, factory, clip, values.get("seed", 0))
+    if isinstance(model, ConvolutionalModel):
+        return replace(model, frame_version=values.get("frame_version", 1))
+    return model

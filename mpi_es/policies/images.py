@@ -1,8 +1,8 @@
-"""Image observations: recognising them, and reducing them to small grayscale frames."""
+"""Image observations: recognising them, and reducing them to small frames."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -10,8 +10,11 @@ from gymnasium import Space, spaces
 from mpi_es.arrays import Floats, Ints
 from mpi_es.errors import UserError
 from mpi_es.jit import kernel
-from mpi_es.policies.spaces import create_observation_writer
+from mpi_es.policies.spaces import Keys, create_observation_writer, get_leaf_spaces
 
+# A saved policy keeps its version. Version 1 converts any three channels of bytes to gray, and
+# assumes that there are fewer channels than columns or rows.
+FRAME_VERSION = 2
 FRAME_SIDE = 84
 MIN_IMAGE_SIDE = 36  # the smallest input of the DQN network
 BYTE_DTYPES = (np.uint8, np.bool_)
@@ -38,10 +41,13 @@ class FrameFormat(NamedTuple):
 
 
 def is_image_space(space: Space) -> bool:
-    """Whether `space` holds images, as opposed to vectors or small grids."""
-    is_bytes = isinstance(space, spaces.Box) and space.dtype == np.uint8
-    shape = space.shape or ()
-    return is_bytes and 2 <= len(shape) <= 4 and min(_get_axes(shape)[1:3]) >= MIN_IMAGE_SIDE
+    """Whether `space`, or an entry of it, holds images, as opposed to vectors or small grids."""
+    return any(x.dtype == np.uint8 and _has_image_size(x) for x in get_leaf_spaces(space).values())
+
+
+def has_image_size(space: Space) -> bool:
+    """As `is_image_space`, for values of any type."""
+    return any(map(_has_image_size, get_leaf_spaces(space).values()))
 
 
 def is_grid(frame_shape: tuple[int, ...]) -> bool:
@@ -49,15 +55,27 @@ def is_grid(frame_shape: tuple[int, ...]) -> bool:
     return min(frame_shape[1:]) < MIN_IMAGE_SIDE
 
 
-def create_frame_format(space: Space) -> FrameFormat:
-    if not (isinstance(space, spaces.Box) and 2 <= len(space.shape) <= 4):
+def select_frame_entries(space: Space) -> list[Keys]:
+    """The entries of `space` that `cnn` convolves. A small matrix is one only if no other is."""
+    boxes = {keys: x for keys, x in get_leaf_spaces(space).items() if _can_be_frame(x)}
+    if not boxes:
         raise UserError(
-            f"--policy cnn needs a Box observation with 2 to 4 axes, not a {type(space).__name__} "
-            f"of shape {space.shape}. Use --policy mlp, or your own module."
+            "--policy cnn needs a Box observation with 2 to 4 axes, or a Dict or Tuple with one, "
+            f"not a {type(space).__name__} of shape {space.shape}. Use --policy mlp, or your own "
+            "module."
         )
-    _, height, width, channel_count = source_shape = _get_axes(space.shape)
+    preferred = [keys for keys, x in boxes.items() if len(x.shape) > 2 or _has_image_size(x)]
+    return preferred or list(boxes)
+
+
+def create_frame_format(space: Space, version: int = FRAME_VERSION) -> FrameFormat:
+    assert _can_be_frame(space)
+    _, height, width, channel_count = source_shape = _get_axes(space.shape, version)
     is_bytes = space.dtype == np.uint8 and space.high.max() > 1
-    mixing = np.array([LUMA_WEIGHTS]) if is_bytes and channel_count == 3 else np.eye(channel_count)
+    # The channels of a small grid, or of a narrow range of values, are symbols rather than colors.
+    has_colors = version == 1 or (_has_image_size(space) and space.high.max() == 255)
+    is_rgb = is_bytes and channel_count == 3 and has_colors
+    mixing = np.array([LUMA_WEIGHTS]) if is_rgb else np.eye(channel_count)
     edges = (np.linspace(0, n, min(n, FRAME_SIDE) + 1).astype(np.int64) for n in (height, width))
     return FrameFormat(source_shape, mixing / (255 if is_bytes else 1), *edges)
 
@@ -80,12 +98,36 @@ def create_frame_writer(
     return write_frame
 
 
-def _get_axes(shape: tuple[int, ...]) -> tuple[int, int, int, int]:
-    """Of the last three axes, the channels are the last, unless the first is shorter."""
-    if len(shape) == 2 or (shape[-3] < shape[-1] and shape[-3] != shape[-2]):
+def _can_be_frame(space: Space) -> TypeGuard[spaces.Box]:
+    return isinstance(space, spaces.Box) and 2 <= len(space.shape) <= 4
+
+
+def _has_image_size(space: Space) -> bool:
+    return _can_be_frame(space) and min(_get_axes(space.shape)[1:3]) >= MIN_IMAGE_SIDE
+
+
+def _get_axes(shape: tuple[int, ...], version: int = FRAME_VERSION) -> tuple[int, int, int, int]:
+    if len(shape) == 2 or _has_channels_first(shape[-3:], version):
         shape = (math.prod(shape[:-2]), *shape[-2:], 1)
     plane_count, height, width, channel_count = (1, *shape)[-4:]
     return plane_count, height, width, channel_count
+
+
+def _has_channels_first(shape: tuple[int, ...], version: int) -> bool:
+    """An image has fewer channels than pixels per side. A grid may have more.
+
+    A grid's height and width are the adjacent axes with the most similar lengths.
+    """
+    first, middle, last = shape
+    if version == 1 or min(middle, last) >= MIN_IMAGE_SIDE:
+        return first < last and first != middle
+    first_ratio, last_ratio = (
+        max(length, middle) / min(length, middle) for length in (first, last)
+    )
+    if first < last:
+        return first_ratio > last_ratio
+    # Channels usually come last, so a longer first axis needs more evidence.
+    return last > 3 and (first != middle == last or first_ratio > 2 * last_ratio)
 
 
 @kernel

@@ -142,9 +142,9 @@ class PolicyModel(ABC):
         return spaces.get_epsilons(self.observation_space)
 
     @property
-    def scale_group_size(self) -> int:
-        """The number of consecutive entries that the normaliser scales alike."""
-        return 1
+    def scale_groups(self) -> list[slice]:
+        """Ranges of entries that the normaliser scales alike."""
+        return []
 
     @cached_property
     def action_head(self) -> np.ndarray:

@@ -90,8 +90,8 @@ class Normaliser:
     """Maps an observation x to (x − mean) × scale, whose standard deviations equal `weights`.
 
     If `weights` is not empty, the inputs after its last entry have weight 0. `epsilon` is the
-    machine epsilon of the type in which the environment stores each input. Each
-    `group_size` consecutive inputs share one scale, from their mean variance.
+    machine epsilon of the type in which the environment stores each input. The inputs
+    of each range in `scale_groups` share one scale, from their mean variance.
     """
 
     def __init__(
@@ -99,9 +99,9 @@ class Normaliser:
         size: int,
         weights: Sequence[float] = (),
         epsilon: Floats | float = 0.0,
-        group_size: int = 1,
+        scale_groups: Sequence[slice] = (),
     ) -> None:
-        self._group_size = group_size
+        self._scale_groups = scale_groups
         self._weights = np.pad(weights, (0, size - len(weights))) if weights else np.ones(size)
         self._relative_noise = np.maximum(np.full(size, RELATIVE_NOISE), 2 * epsilon)
         self.state: State = {
@@ -117,17 +117,15 @@ class Normaliser:
             state["count"] += moments[0]
             arrays = state["mean"], state["squares"], state["scale"], self._relative_noise
             _merge_moments(moments, int(state["count"]), *arrays)
-            if self._group_size > 1:
-                self._share_scales()
+            self._share_scales()
             state["scale"] *= self._weights
 
     def _share_scales(self) -> None:
         """A group of constant inputs keeps its scales."""
-        scales, squares = (
-            self.state[x].reshape(-1, self._group_size) for x in ("scale", "squares")
-        )
-        variances = np.where(scales > 0, squares, 0).mean(axis=1) / self.state["count"]
-        scales[variances > 0] = 1 / np.sqrt(variances[variances > 0, None])
+        for group in self._scale_groups:
+            scales, squares = self.state["scale"][group], self.state["squares"][group]
+            if variance := np.where(scales > 0, squares, 0).mean() / self.state["count"]:
+                scales[:] = 1 / np.sqrt(variance)
 
 
 @kernel

@@ -1,5 +1,7 @@
 """Gymnasium spaces: flat observations, JSON descriptions and compatibility checks."""
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +10,8 @@ from gymnasium import Space, spaces
 
 from mpi_es.arrays import Floats
 from mpi_es.errors import UserError
+
+Keys = tuple[Any, ...]  # the path to an entry of nested Dict and Tuple spaces
 
 
 def create_observation_writer(space: Space, flat: np.ndarray) -> Callable[[Any], None]:
@@ -76,6 +80,8 @@ def require_same_spaces(first: Any, first_name: str, second: Any, second_name: s
     """`first` and `second` are environments or models. Observation bounds and dtypes may differ."""
     for kind, ignored_keys in {"observation": ("low", "high", "dtype"), "action": ()}.items():
         pair = [getattr(x, f"{kind}_space") for x in (first, second)]
+        if kind == "observation":
+            pair = list(map(remove_text_entries, pair))
         expected, actual = (describe_space(space) | dict.fromkeys(ignored_keys) for space in pair)
         if expected != actual:
             raise UserError(
@@ -87,6 +93,61 @@ def require_same_spaces(first: Any, first_name: str, second: Any, second_name: s
 
 def get_subspaces(space: spaces.Dict | spaces.Tuple) -> dict[Any, Space]:
     return dict(space.spaces if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+
+
+def get_leaf_spaces(space: Space, keys: Keys = ()) -> dict[Keys, Space]:
+    """The spaces inside any nesting of Dict and Tuple, in the order of a flattened element."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return {keys: space}
+    children = (get_leaf_spaces(x, (*keys, key)) for key, x in get_subspaces(space).items())
+    return {path: leaf for leaves in children for path, leaf in leaves.items()}
+
+
+def format_keys(keys: Keys) -> str:
+    return "/".join(map(str, keys))
+
+
+def remove_text_entries(space: Space) -> Space:
+    """The part of an observation space that a policy reads. Its writer skips the other keys."""
+    if not any(map(_is_text, get_leaf_spaces(space).values())):
+        return space
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(map(remove_text_entries, space.spaces))
+    if isinstance(space, spaces.Dict):
+        entries = [
+            (key, remove_text_entries(subspace))
+            for key, subspace in space.spaces.items()
+            if not all(map(_is_text, get_leaf_spaces(subspace).values()))
+        ]
+        return spaces.Dict(entries) if entries else space
+    return space
+
+
+def list_ignored_entries(space: Space) -> list[str]:
+    """The names of the entries that `remove_text_entries` removes."""
+    remaining = get_leaf_spaces(remove_text_entries(space))
+    return [format_keys(keys) for keys in get_leaf_spaces(space) if keys not in remaining]
+
+
+def create_entry_writer(
+    space: Space, writers: dict[Keys, Callable[[Any], None]]
+) -> Callable[[Any], None]:
+    """A function that passes each entry of an element of `space` to that entry's writer."""
+
+    def write_entries(observation: Any) -> None:
+        for keys, write_entry in writers.items():
+            try:
+                entry = functools.reduce(operator.getitem, keys, observation)
+            except (LookupError, TypeError):
+                raise _create_mismatch_error(space, observation) from None
+            write_entry(entry)
+
+    return write_entries
+
+
+def _is_text(space: Space) -> bool:
+    """Includes custom spaces of strings, such as MiniGrid's `MissionSpace`."""
+    return space.dtype is not None and space.dtype.kind in "SU"
 
 
 def _convert_to_shape(observation: Any, shape: tuple[int, ...]) -> Floats:
@@ -137,7 +198,11 @@ def _flatten(space: Space, observation: Any, size: int) -> np.ndarray:
             return flat
     except (TypeError, ValueError, LookupError, AssertionError):
         pass
-    raise UserError(
+    raise _create_mismatch_error(space, observation)
+
+
+def _create_mismatch_error(space: Space, observation: Any) -> UserError:
+    return UserError(
         f"expected an observation in {_abbreviate(space)}, got {_abbreviate(repr(observation))}. "
         "Make the observation match `observation_space`."
     )

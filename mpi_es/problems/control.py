@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import numpy as np
 from gymnasium.spaces import Space, flatdim
@@ -11,13 +12,14 @@ from gymnasium.spaces import Space, flatdim
 from mpi_es.arrays import Floats, Ints
 from mpi_es.config.schema import Config
 from mpi_es.errors import UserError
+from mpi_es.policies.convolutional_model import ConvolutionalModel
 from mpi_es.policies.factory import create_model
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.module_model import ModuleModel
 from mpi_es.policies.move_scorer import MoveScorer
 from mpi_es.policies.network_model import NetworkModel
 from mpi_es.policies.normaliser import CLIP, Normaliser
-from mpi_es.policies.spaces import require_same_spaces
+from mpi_es.policies.spaces import list_ignored_entries, remove_text_entries, require_same_spaces
 from mpi_es.problems.backends.base import Episodes, Poll
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch, Task
@@ -101,6 +103,11 @@ class ControlProblem(Problem):
                     f"{SEARCH_STEP_LIMIT:,} steps unless evaluation episodes end later, and those "
                     f"are truncated at {MAX_EPISODE_STEPS:,} (max_episode_steps sets a limit)"
                 )
+            if ignored := list_ignored_entries(environment.env.observation_space):
+                notes.append(
+                    f"the policy ignores the text in {environment.name}'s observations: "
+                    + ", ".join(ignored)
+                )
             notes += select_backend(runner, can_compile)
         if config.vary and self._checks_vary:
             for runner, randomizer in zip(runners, self._randomizers, strict=True):
@@ -120,11 +127,8 @@ class ControlProblem(Problem):
         return self.policy_model.create_initial_parameters(rng)
 
     def create_normaliser(self) -> Normaliser:
-        epsilon, group_size = (
-            self.policy_model.observation_epsilon,
-            self.policy_model.scale_group_size,
-        )
-        return Normaliser(self.observation_size, self._config.input_weights, epsilon, group_size)
+        epsilon, groups = self.policy_model.observation_epsilon, self.policy_model.scale_groups
+        return Normaliser(self.observation_size, self._config.input_weights, epsilon, groups)
 
     def get_tasks(self, fidelity: FidelityLevel = EXACT, generation: int = 0) -> list[Task]:
         integrators = self._config.cheap_integrators if fidelity.is_coarse else ("rk4",)
@@ -194,7 +198,7 @@ def _create_model(
     first = environments[0]
     for other in environments:
         require_same_spaces(first.env, first.name, other.env, other.name)
-    spaces = first.env.observation_space, first.env.action_space
+    spaces = remove_text_entries(first.env.observation_space), first.env.action_space
     for kind, space in zip(("observation", "action"), spaces, strict=True):
         if not flatdim(space):
             fix = "an actuator" if kind == "action" else "an input"
@@ -216,6 +220,9 @@ def _create_network_model(
     clip = CLIP if config.normalise else saved_model.clip if saved_model else math.inf
     seed = int(create_generator(config.seed, Stream.WEIGHTS).integers(2**32))
     seed = saved_model.seed if isinstance(saved_model, ModuleModel) else seed
-    return create_model(
+    model = create_model(
         config.policy, config.hidden, config.bias, spaces, config.policy, clip, seed
     )
+    if isinstance(model, ConvolutionalModel) and isinstance(saved_model, ConvolutionalModel):
+        return replace(model, frame_version=saved_model.frame_version)
+    return model

@@ -6,7 +6,7 @@ from mpi_es.arrays import Float32s, State
 from mpi_es.config.parsing import Overrides
 from mpi_es.config.schema import Config
 from mpi_es.errors import UserError
-from mpi_es.policies.images import create_frame_format, is_grid, is_image_space
+from mpi_es.policies.images import has_image_size, is_image_space
 from mpi_es.policies.settings import DENSE_POLICIES
 from mpi_es.problems.base import Problem
 from mpi_es.seeds import Stream, create_generator
@@ -42,9 +42,7 @@ def get_implied_settings(overrides: Overrides, config: Config, problem: Problem)
     if overrides.keys().isdisjoint(("hidden", "warm_start")):
         if is_image and "policy" not in overrides:
             return {"policy": "cnn"}
-        if config.policy == "cnn" and not is_grid(
-            create_frame_format(model.observation_space).shape
-        ):
+        if config.policy == "cnn" and has_image_size(model.observation_space):
             return {"hidden": IMAGE_HIDDEN}
     implied: Overrides = {}
     if "algo" not in overrides and (is_large or config.perturbation_rank):

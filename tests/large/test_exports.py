@@ -25,6 +25,15 @@ CASES = {
     "rgb": ("cnn", spaces.Box(0, 255, (100, 90, 3), np.uint8)),
     "stack": ("cnn", spaces.Box(0, 255, (2, 40, 40), np.uint8)),
     "grid": ("cnn", spaces.Box(0, 1, (10, 10, 4), bool)),
+    "symbols": ("cnn", spaces.Box(0, 255, (5, 4, 26), np.uint8)),
+    "joined": (
+        "cnn",
+        spaces.Dict(
+            a=spaces.Discrete(3),
+            b=spaces.Box(0, 255, (40, 90, 3), np.uint8),
+            c=spaces.Tuple([spaces.Box(0, 1, (5, 5, 2)), VECTOR, spaces.Box(0, 1, (4, 4, 1))]),
+        ),
+    ),
     "mlp": ("mlp", VECTOR),
     "module": ("torch_modules:create_mlp", spaces.Dict(a=VECTOR, b=spaces.Discrete(3))),
     "tied": ("torch_modules:Tied", VECTOR),
@@ -91,7 +100,7 @@ def test_frame_shapes(shape, expected):
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
-@given(st.integers(4, 200), st.integers(4, 200))
+@given(st.integers(36, 200), st.integers(36, 200))
 def test_a_frames_pixels_average_the_gray_image(height, width):
     image = np.random.default_rng(height).integers(256, size=(height, width, 3), dtype=np.uint8)
     space = spaces.Box(0, 255, image.shape, np.uint8)

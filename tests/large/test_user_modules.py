@@ -105,7 +105,8 @@ def test_a_run_that_fails_on_invalid_fitness_keeps_its_generations(train):
 @pytest.mark.parametrize(("dtype", "expected"), [(np.bool_, 120), (np.float32, 30)])
 def test_only_channels_of_bytes_share_their_scale(dtype, expected):
     spaces = gymnasium.spaces.Box(0, 1, (5, 6, 4), dtype), SPACES[1]
-    assert create_model("cnn", (), True, spaces, None).scale_group_size == expected
+    groups = create_model("cnn", (), True, spaces, None).scale_groups
+    assert groups == [slice(start, start + expected) for start in range(0, 120, expected)]
 
 
 def test_stacked_frames_can_have_their_channels_first():

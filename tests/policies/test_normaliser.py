@@ -100,7 +100,9 @@ def test_an_episode_without_a_finite_return_is_excluded(episode_return):
 
 def test_a_group_shares_one_scale_and_keeps_each_mean():
     observations = np.array([[0, 5, 7, 7], [6, 5, 7, 7]], float)
-    normaliser = Normaliser(4, weights=[1.0, 2.0, 1.0, 1.0], group_size=2)
+    normaliser = Normaliser(
+        4, weights=[1.0, 2.0, 1.0, 1.0], scale_groups=[slice(0, 2), slice(2, 4)]
+    )
     normaliser.update(compute_moments([observations], np.zeros(4)))
     assert normaliser.state["mean"].tolist() == [3, 5, 7, 7]
     assert normaliser.state["scale"] == pytest.approx(np.array([1, 2, 0, 0]) / 4.5**0.5)

@@ -1,4 +1,4 @@
-"""The network of `--policy cnn`."""
+"""The networks of `--policy cnn`."""
 
 import itertools
 import math
@@ -17,12 +17,10 @@ STACKED_FRAME_COUNT = 4
 OUTPUT_GAIN = 4  # a sigma that suits the hidden layers would barely move a continuous action
 
 
-class ConvolutionalNetwork(nn.Module):
+class FrameEncoder(nn.Module):
     """A frame with a single channel is stacked with the previous ones, which are the state."""
 
-    def __init__(
-        self, frame_shape: tuple[int, ...], hidden: tuple[int, ...], bias: bool, output_count: int
-    ) -> None:
+    def __init__(self, frame_shape: tuple[int, ...], bias: bool) -> None:
         super().__init__()
         is_image = not is_grid(frame_shape)
         self._patch_side = PATCH_SIDE if is_image else 1
@@ -36,24 +34,91 @@ class ConvolutionalNetwork(nn.Module):
             side = min(side, *sides)
             layers += [nn.Conv2d(channel_count, width, side, stride, bias=bias), nn.ReLU()]
             channel_count, sides = width, [(length - side) // stride + 1 for length in sides]
-        layers.append(nn.Flatten())
-        sizes = channel_count * math.prod(sides), *hidden, output_count
-        for input_count, width in itertools.pairwise(sizes):
-            layers += [nn.Linear(input_count, width, bias), nn.ReLU()]
-        self.layers = nn.Sequential(*layers[:-1])
-        # Activations keep the unit variance of the inputs, so one sigma suits every layer.
-        for name, parameter in self.named_parameters():
-            if name.endswith("weight") and not name.startswith(f"layers.{len(self.layers) - 1}."):
-                nn.init.kaiming_normal_(parameter, nonlinearity="relu")
-            else:
-                nn.init.zeros_(parameter)
+        self.layers = nn.Sequential(*layers, nn.Flatten())
+        self.feature_count = channel_count * math.prod(sides)
 
-    def forward(self, frame: Tensor, state: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+    def encode_frame(self, frame: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor | None]:
         channel_count, height, width = self._patch_shape
         frame = frame[:, :, : height * self._patch_side, : width * self._patch_side]
         patches = nn.functional.pixel_unshuffle(frame, self._patch_side)
         if state is None:
-            return OUTPUT_GAIN * self.layers(patches)
+            return self.layers(patches), None
         previous = state.reshape(-1, self.state_size // (height * width), height, width)
         stack = torch.cat((previous, patches), dim=1)
-        return OUTPUT_GAIN * self.layers(stack), stack[:, channel_count:].flatten(1)
+        return self.layers(stack), stack[:, channel_count:].flatten(1)
+
+
+class ConvolutionalNetwork(FrameEncoder):
+    """For a Box observation. The dense layers follow the convolutions in `layers`."""
+
+    def __init__(
+        self, frame_shape: tuple[int, ...], hidden: tuple[int, ...], bias: bool, output_count: int
+    ) -> None:
+        super().__init__(frame_shape, bias)
+        self.layers.extend(_create_dense_layers((self.feature_count, *hidden, output_count), bias))
+        _initialize_parameters(self, self.layers[-1])
+
+    def forward(self, frame: Tensor, state: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+        outputs, state = self.encode_frame(frame, state)
+        return OUTPUT_GAIN * outputs if state is None else (OUTPUT_GAIN * outputs, state)
+
+
+class JoinedNetwork(nn.Module):
+    """For a flat input of frames and vectors. Each frame has its own convolutions.
+
+    The dense layers read the frames' features, followed by the vectors.
+    """
+
+    def __init__(
+        self, shapes: list[tuple[int, ...]], hidden: tuple[int, ...], bias: bool, output_count: int
+    ) -> None:
+        super().__init__()
+        self._shapes = shapes
+        encoders = [FrameEncoder(shape, bias) for shape in shapes if len(shape) > 1]
+        self.encoders = nn.ModuleList(encoders)
+        self.state_size = sum(encoder.state_size for encoder in encoders)
+        feature_count = sum(encoder.feature_count for encoder in encoders)
+        vector_size = sum(shape[0] for shape in shapes if len(shape) == 1)
+        # A few vector entries among thousands of features would have almost no effect. With this
+        # gain, both groups contribute a similar variance to the next layer.
+        self._vector_gain = math.sqrt(feature_count / max(vector_size, 1) / 2)
+        sizes = feature_count + vector_size, *hidden, output_count
+        self.layers = _create_dense_layers(sizes, bias)
+        _initialize_parameters(self, self.layers[-1])
+
+    def forward(
+        self, inputs: Tensor, state: Tensor | None = None
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        parts = inputs.split([math.prod(shape) for shape in self._shapes], dim=1)
+        entries = [x.reshape(-1, *shape) for x, shape in zip(parts, self._shapes, strict=True)]
+        frames = [entry for entry in entries if entry.ndim > 2]
+        features, states, start_index = [], [], 0
+        for encoder, frame in zip(self.encoders, frames, strict=True):
+            assert isinstance(encoder, FrameEncoder)
+            previous = None
+            if state is not None and encoder.state_size:
+                previous = state[:, start_index : start_index + encoder.state_size]
+                start_index += encoder.state_size
+            encoded, next_state = encoder.encode_frame(frame, previous)
+            features.append(encoded)
+            if next_state is not None:
+                states.append(next_state)
+        features += [self._vector_gain * entry for entry in entries if entry.ndim == 2]
+        outputs = OUTPUT_GAIN * self.layers(torch.cat(features, dim=1))
+        return (outputs, torch.cat(states, dim=1)) if states else outputs
+
+
+def _create_dense_layers(sizes: tuple[int, ...], bias: bool) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for input_count, width in itertools.pairwise(sizes):
+        layers += [nn.Linear(input_count, width, bias), nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
+def _initialize_parameters(network: nn.Module, output_layer: nn.Module) -> None:
+    """Activations keep the unit variance of the inputs, so one sigma suits every layer."""
+    for name, parameter in network.named_parameters():
+        if name.endswith("weight") and parameter is not output_layer.weight:
+            nn.init.kaiming_normal_(parameter, nonlinearity="relu")
+        else:
+            nn.init.zeros_(parameter)

@@ -10,7 +10,7 @@ from mpi_es.arrays import Floats
 from mpi_es.policies.network_model import NetworkModel
 from mpi_es.policies.normaliser import MAX_DEVIATION
 from mpi_es.policies.policy import Policy
-from mpi_es.policies.spaces import create_observation_writer
+from mpi_es.policies.spaces import remove_text_entries
 from mpi_es.problems.batch import Task
 from mpi_es.problems.trials import TrialRunner
 from mpi_es.seeds import Stream, create_generator, draw_episode_seeds
@@ -65,11 +65,12 @@ def compute_statistics(episodes: list[Floats], rewards: list[float]) -> InputSta
 
 def _run_random_episode(env: gymnasium.Env, index: int, rewards: list[float]) -> Floats:
     """The flat observations. The actions come from a linear policy with noise as its biases."""
-    model = NetworkModel("linear", (), True, env.observation_space, env.action_space)
+    observation_space = remove_text_entries(env.observation_space)
+    model = NetworkModel("linear", (), True, observation_space, env.action_space)
     size, rng = model.observation_size, create_generator(0, Stream.CALIBRATION, index)
     flat = np.zeros(size)
     policy = Policy(model, np.zeros(model.dim), mean=flat, scale=flat)
-    write_observation = create_observation_writer(env.observation_space, flat)
+    write_observation = model.create_observation_writer(flat)
     observation, _ = env.reset(seed=int(draw_episode_seeds(0, Stream.SEARCH, index, 1)[0]))
     write_observation(observation)
     rows = [flat.copy()]
