@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs import registration
 
+from mpi_es.compat.ale_reset import avoid_rom_reloads
 from mpi_es.compat.mujoco_library import import_mujoco, silence_mujoco
 from mpi_es.errors import UserError, make_unknown_name_error
 from mpi_es.references import Reference, import_user_module, load_object
@@ -89,6 +90,9 @@ def make_environment(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
             raise UserError(f"MuJoCo cannot load the model of {name}: {cause}.") from None
         raise
     silence_mujoco()  # the environment may have imported it only now
+    # A factory or a registered wrapper may have used or reconfigured the emulator.
+    is_unused = not (is_factory(name) or _get_spec(name).additional_wrappers)
+    avoid_rom_reloads(env.unwrapped, is_unused)
     try:
         _require_numeric_arguments(env, arguments)
     except UserError:
