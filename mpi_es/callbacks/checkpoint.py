@@ -60,6 +60,12 @@ class CheckpointCallback(Callback):
         now, self._has_unsaved_generations = time.monotonic(), True
         self._generation_seconds, self._generation_start = now - self._generation_start, now
 
+    def add_user_values(self, evaluation: Record, generation: Record) -> None:
+        """Store the keys that other callbacks added to the last records."""
+        for buffer, values in ((self._evaluations, evaluation), (self._history, generation)):
+            for name, value in values.items():
+                buffer.add_user_value(name, value)
+
     def write_if_due(self) -> None:
         """Called once every callback has seen the generation, so that their states are current."""
         if self._training.population > self._member_count:

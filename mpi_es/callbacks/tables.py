@@ -1,12 +1,17 @@
 """Buffers records until the next checkpoint."""
 
+import numbers
 import operator
+import re
+import reprlib
+from typing import Any
 
 import numpy as np
 
 from mpi_es.callbacks.base import Record
+from mpi_es.errors import UserError
 from mpi_es.storage import PHASES
-from mpi_es.storage.layout import Rows
+from mpi_es.storage.layout import SECOND_AXIS, Rows
 
 # A full buffer triggers a checkpoint, so memory use stays constant.
 BUFFER_BYTES, BUFFER_ROWS = 2**25, 2**15
@@ -39,6 +44,7 @@ class RowBuffer:
         self._names = dtype.names or ()
         self._get_values = operator.itemgetter(*self._names)
         self._rows = np.empty(min(1 + BUFFER_BYTES // dtype.itemsize, BUFFER_ROWS), dtype)
+        self._user_columns: dict[str, np.ndarray] = {}
 
     @property
     def is_full(self) -> bool:
@@ -48,8 +54,27 @@ class RowBuffer:
         self._rows[self._row_count] = self._get_values(record)
         self._row_count += 1
 
+    def add_user_value(self, name: Any, value: Any) -> None:
+        """Store a value that a callback added to the last record. Other rows hold NaN."""
+        is_name_valid = isinstance(name, str) and re.fullmatch(r"\w[\w .-]*", name)
+        if not is_name_valid or name in SECOND_AXIS.values():
+            raise UserError(
+                f"a callback added the key {name!r} to a record. Use letters, digits, spaces and "
+                "the characters _ . - and neither 'member' nor 'task'."
+            )
+        if not isinstance(value, numbers.Real | np.bool_):
+            raise UserError(
+                f"a callback set record[{name!r}] to {reprlib.repr(value)}. A record stores single "
+                "numbers: use float(value), or keep arrays in the callback's state."
+            )
+        if name not in self._user_columns:
+            self._user_columns[name] = np.full(len(self._rows), np.nan)
+        self._user_columns[name][self._row_count - 1] = value
+
     def drain(self) -> Rows:
         columns = {name: self._rows[name][: self._row_count].copy() for name in self._names}
+        columns |= {name: x[: self._row_count] for name, x in self._user_columns.items()}
+        self._user_columns = {}
         rows = Rows(self._start_index, columns)
         self._start_index, self._row_count = self._start_index + self._row_count, 0
         return rows

@@ -116,6 +116,11 @@ def _write_rows(table: h5py.Group, rows: Rows) -> None:
             dataset.resize(start_index, axis=0)
         dataset.resize(start_index + len(values), axis=0)
         dataset[(slice(start_index, None), *map(slice, values.shape[1:]))] = values
+    # A column that a callback added may have no value in these rows.
+    for name in table.keys() - rows.columns.keys() - set(SECOND_AXIS.values()):
+        if getattr(dataset := table[name], "maxshape", None) == (None,):
+            dataset.resize(start_index, axis=0)
+            dataset.resize(len(table["generation"]), axis=0)
 
 
 def _create_column(

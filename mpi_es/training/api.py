@@ -1,7 +1,7 @@
 """`train` and `resume`."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -15,7 +15,7 @@ from mpi_es.training.job import Job
 def train(
     config: parsing.Source = None,
     *,
-    callbacks: Sequence[Callback] = (),
+    callbacks: Callback | Iterable[Callback] = (),
     comm: Any = None,
     **settings: Any,
 ) -> Run:
@@ -24,18 +24,18 @@ def train(
     `objective`, `env` and `algo` also take a function, an environment factory and a `Strategy`
     subclass. Call this on every rank of `comm`, by default the whole job; each gets the run.
     """
-    return start_run(config, settings, None, callbacks, comm)
+    return start_run(config, settings, None, _list_callbacks(callbacks) or (), comm)
 
 
 def resume(
     path: str | os.PathLike[str],
     *,
-    callbacks: Sequence[Callback] | None = None,
+    callbacks: Callback | Iterable[Callback] | None = None,
     comm: Any = None,
     **settings: Any,
 ) -> Run:
     """Continue a run. `settings` may change when it stops, and supply its Python objects again."""
-    return resume_run(path, settings, None, callbacks, comm)
+    return resume_run(path, settings, None, _list_callbacks(callbacks), comm)
 
 
 def start_run(
@@ -63,6 +63,12 @@ def resume_run(
         job.resume(path, parsing.parse(settings), callbacks)
 
     return _launch(start, launch_time, comm)
+
+
+def _list_callbacks(callbacks: Callback | Iterable[Callback] | None) -> list[Callback] | None:
+    if callbacks is None:
+        return None
+    return list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
 
 
 def _launch(start: Callable[[Job], None], launch_time: float | None, comm: Any) -> Run:

@@ -30,7 +30,8 @@ class CallbackGroup:
         sign: int = 1,
     ) -> None:
         self._checkpoint, self._user_callbacks, self._sign = checkpoint, user_callbacks, sign
-        self._callbacks = [checkpoint, *displays, *user_callbacks] if checkpoint else []
+        self._builtin_callbacks = [checkpoint, *displays] if checkpoint else []
+        self._callbacks = [*self._builtin_callbacks, *user_callbacks]
         self._started: list[Callback] = []
         self.has_user_callbacks = bool(user_callbacks)
         self.state = _copy_states(user_callbacks)  # as of the last completed generation
@@ -55,12 +56,12 @@ class CallbackGroup:
         """Returns whether a callback requests a stop."""
         if self._sign < 0:
             evaluation, generation = (x and _negate_scores(x) for x in (evaluation, generation))
-        is_stop_requested = False
-        for callback in self._callbacks:
-            if evaluation and callback.on_evaluation(evaluation):
-                is_stop_requested = True
-            if generation and callback.on_generation(generation):
-                is_stop_requested = True
+        is_stop_requested = _deliver_records(self._builtin_callbacks, evaluation, generation)
+        if self._checkpoint and self._user_callbacks:
+            records = evaluation or {}, generation or {}
+            builtin_names = list(map(set, records))
+            is_stop_requested |= _deliver_records(self._user_callbacks, evaluation, generation)
+            self._checkpoint.add_user_values(*map(_remove_names, records, builtin_names))
         if generation and self._checkpoint:
             if self._user_callbacks:
                 self.state = _copy_states(self._user_callbacks)
@@ -122,6 +123,23 @@ def create_callbacks(names: Sequence[str]) -> list[Callback]:
                 "again, as in mpi_es.resume(RUN, callbacks=[...]), or pass callbacks=[]."
             )
     return [cls() for cls in classes]
+
+
+def _deliver_records(
+    callbacks: Sequence[Callback], evaluation: Record | None, generation: Record | None
+) -> bool:
+    """Return whether a callback requests a stop."""
+    is_stop_requested = False
+    for callback in callbacks:
+        if evaluation and callback.on_evaluation(evaluation):
+            is_stop_requested = True
+        if generation and callback.on_generation(generation):
+            is_stop_requested = True
+    return is_stop_requested
+
+
+def _remove_names(record: Record, names: set[str]) -> Record:
+    return {name: value for name, value in record.items() if name not in names}
 
 
 def _negate_scores(record: Record) -> Record:
