@@ -58,7 +58,10 @@ class ProgressCallback(Callback):
         for line in (*describe_result(self._training, status, reason), f"results in {path}"):
             _print_line(line)
         if status == "stopped":
-            _print_line(f"continue with: python -m mpi_es resume {shlex.quote(str(path))}")
+            command = f"python -m mpi_es resume {shlex.quote(str(path))}"
+            if reason == "time-limit" and self._training.generation == self._first.generation:
+                command += " --time-limit LONGER_TIME"
+            _print_line(f"continue with: {command}")
 
     def _print_record(self, record: Record, now: float) -> None:
         point = ProgressPoint(now, record["generation"], record["env_steps"])

@@ -6,7 +6,7 @@ import numpy as np
 
 from mpi_es.arrays import Floats
 from mpi_es.callbacks.base import Record
-from mpi_es.formats import format_plural, format_score
+from mpi_es.formats import format_duration, format_plural, format_score
 from mpi_es.problems.records import STATUS, Status
 from mpi_es.training.search import Search
 
@@ -27,6 +27,15 @@ class Diagnostics:
         elif termination_reason:
             self._note(
                 "this run has met its termination criterion. Specify a later one to extend it"
+            )
+
+    def report_no_generation(self, time_limit: float | None) -> None:
+        """`time_limit` is None if a sweep's limit ended the launch."""
+        if time_limit:
+            self._note(
+                f"no generation fits in --time-limit {format_duration(time_limit)}, which includes "
+                "start-up, so this launch made no progress. Resume with a longer --time-limit or "
+                "more ranks, or start a run with a smaller --population or a --horizon"
             )
 
     def count_statuses(self, records: Floats) -> Record:

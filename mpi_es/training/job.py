@@ -13,6 +13,7 @@ from mpi_es.callbacks.progress import ProgressCallback
 from mpi_es.callbacks.tensorboard import TensorBoardCallback
 from mpi_es.config.parsing import Overrides
 from mpi_es.distributed.communicator import Communicator
+from mpi_es.distributed.compilation import report_compilation
 from mpi_es.distributed.executor import create_executor
 from mpi_es.distributed.shared_noise import SharedNoise
 from mpi_es.distributed.shared_vectors import run_and_share
@@ -46,11 +47,12 @@ class Job:
         communicator.stall_monitor.timeout = overrides.get("stall_timeout")
         require_equal_settings(communicator, overrides)
         get_callback_names(callbacks)
+        self._report_compilation(overrides)
         run_startup = partial(
             self._stop_monitor.run_startup, time_limit=overrides.get("time_limit")
         )
 
-        def run_once(function: Callable[[], Overrides]) -> Overrides:
+        def run_once(function: Callable[[], Any]) -> Any:
             return communicator.run_on_root(lambda: run_startup(function))
 
         setup = self._validate_setup(resolve_setup(overrides, communicator.size, run_once))
@@ -66,10 +68,15 @@ class Job:
         if callbacks is None:
             callbacks = create_callbacks(saved.attributes.get("callbacks", "").split())
         get_callback_names(callbacks)
+        self._report_compilation(saved.attributes["config"] | changes)
         origin = extract_group(saved.state, "origin")
         dim = len(saved.policy.arrays["parameters"])  # the strategy's mean omits fixed coordinates
         setup = restore_setup(saved.attributes["config"], changes, dim, saved.architecture)
         self._train(self._validate_setup(setup), origin, saved, callbacks)
+
+    def _report_compilation(self, settings: Overrides) -> None:
+        if self._communicator.rank == 0 and not settings.get("quiet"):
+            self._cleanup.enter_context(report_compilation())
 
     def _validate_setup(self, setup: Setup) -> Setup:
         self._cleanup.callback(setup.problem.close)

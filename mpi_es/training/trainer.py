@@ -54,11 +54,14 @@ class Trainer:
     def _run_launch(self) -> None:
         try:
             self._communicator.run_on_root(lambda: self._callbacks.start(self._training))
+            first_generation = self._training.generation
             try:
                 reason = self._run_generations()
             except StopRequested as stop:
                 reason = str(stop)
-            if not reason.startswith("SIG"):  # a kill may follow a signal at once
+            if reason == "time-limit" and self._training.generation == first_generation:
+                self._diagnostics.report_no_generation(self._training.config.time_limit)
+            elif not reason.startswith("SIG"):  # a kill may follow a signal at once
                 reason = self._run_final_evaluation() or reason
             self._diagnostics.check_launch()
         except BaseException as error:

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
+import pytest
 from numba.extending import overload
 
 from mpi_es.compat.numba_internals import create_dispatcher
@@ -36,3 +37,12 @@ def test_one_line_is_printed_only_if_the_cache_lacks_a_kernel(tmp_path, capsys):
         with report_compilation():
             assert (kernel(1), kernel(1.5)) == (2, 2.5)
         assert capsys.readouterr().out.splitlines() == expected_lines
+
+
+@pytest.mark.parametrize(("flags", "expected_counts"), [((), [1, 0]), (("--quiet",), [0])])
+def test_job_reports_its_compilation_once(program, tmp_path, flags, expected_counts):
+    flags += "--objective", "objectives:sphere", "--dim", 3, "--algo", "nes", "--generations", 1
+    variables = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for index, expected_count in enumerate(expected_counts):
+        process = program(*flags, "--out", f"run{index}", ranks=2, env=variables)
+        assert process.stdout.count(COMPILATION_MESSAGE) == expected_count

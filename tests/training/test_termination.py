@@ -71,3 +71,12 @@ def test_seed_zero_repeats_and_differs_from_seed_one(train):
     assert first.folder != second.folder
     assert_bitwise_equal(first, second)
     assert not np.array_equal(first.array("state/mean"), other.array("state/mean"))
+
+
+def test_a_time_limit_that_fits_no_generation_says_so_and_gives_no_score(train, capsys):
+    run = train(SPHERE, time_limit=1e-6)
+    for launch in (run, mpi_es.resume(run.folder)):
+        assert (launch.attrs["generations"], launch.policy_attrs["episodes"]) == (0, 0)
+    output = capsys.readouterr().out
+    assert output.count("no generation fits in --time-limit") == 2 and "score" not in output
+    assert output.count("--time-limit LONGER_TIME") == 2
