@@ -36,7 +36,8 @@ def format_percentage(fraction: float) -> str:
 
 def format_early_ends(fraction: float) -> str:
     """A suffix for a score, which is empty if the fraction is unknown."""
-    return "" if math.isnan(fraction) else f"; {format_percentage(fraction)} ended early"
+    percentage = format_percentage(fraction)
+    return "" if math.isnan(fraction) else f"; {percentage} terminated before the step limit"
 
 
 def format_gigabytes(size: float) -> str:

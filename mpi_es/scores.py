@@ -27,6 +27,7 @@ class EvaluatedPolicy(NamedTuple):
     held_out_returns: Floats | None = None  # (tasks, episodes), if `estimate` comes from them
     truncated_count: int = 0
     early_end_fraction: float = math.nan  # of the held-out episodes
+    truncation_limit: int = 0  # the step count of the truncated episodes; 0 if it is unknown
 
     def scale_scores(self, sign: float) -> "EvaluatedPolicy":
         """Converts between the trainer, which maximises, and a user who minimises."""

@@ -20,6 +20,9 @@ class Stream(IntEnum):
     CALIBRATION = 11
 
 
+HELD_OUT_STREAMS = (Stream.FINAL, Stream.HELD_OUT)  # their episodes give the reported scores
+
+
 def create_generator(seed: int, stream: Stream, index: int = 0) -> np.random.Generator:
     return np.random.default_rng([int(stream), index, seed])
 

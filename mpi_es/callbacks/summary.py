@@ -10,7 +10,6 @@ from mpi_es.formats import (
     format_point,
     format_score,
 )
-from mpi_es.problems.records import MAX_EPISODE_STEPS
 
 STOP_DESCRIPTIONS = {
     "target": "reached the target",
@@ -70,7 +69,8 @@ def describe_result(training: Training, status: str, reason: str) -> list[str]:
         unit = "held-out " * is_final + ("call" if is_objective else "episode")
         text += f" ± {best.estimate.standard_error:.3g} over {format_plural(episode_count, unit)}"
     if best.truncated_count:
-        text += f" ({best.truncated_count} truncated at {MAX_EPISODE_STEPS:,} steps)"
+        limit = f" at {best.truncation_limit:,} steps" if best.truncation_limit else ""
+        text += f" ({best.truncated_count} truncated{limit})"
     lines.append(text + format_early_ends(best.early_end_fraction))
     if is_objective and training.problem.dim <= MAX_PRINTED_DIM:
         lines.append("best point " + format_point(best.arrays["parameters"]))

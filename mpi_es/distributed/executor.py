@@ -41,21 +41,23 @@ class RolloutExecutor:
     ) -> None:
         self.on_note: Callable[[str], None] = lambda text: None  # on rank 0, from any thread
         self.seconds = dict.fromkeys(("playing", "evaluating", "waiting"), 0.0)  # mean over ranks
+        self.seconds["evaluation_waiting"] = 0.0  # the part of `waiting` in rounds with no search
         self._communicator, self._problem, self._stop_monitor = communicator, problem, stop_monitor
         self._supervisor = EpisodeSupervisor(
             communicator, problem, stop_monitor, on_error, episode_timeout, self._emit_note
         )
         self._is_skip_note_pending = on_error == "skip"
+        self._problem_notes: list[str] = []  # of this rank, until they are gathered
+        self._emitted_notes: set[str] = set()
         # A timeout applies to one episode, and what an error affects must not depend on timing.
         block_size = 1 if episode_timeout else problem.preferred_batch_size
         is_adaptive = on_error != "skip" and not episode_timeout
         max_claim_size = MAX_CLAIM_PARAMETERS // problem.dim if is_adaptive else block_size
         self._scheduler = WorkStealingScheduler(communicator, block_size, max_claim_size)
-        block_size = 1 if episode_timeout else problem.low_rank_block_size
-        self._low_rank_scheduler = WorkStealingScheduler(communicator, block_size, block_size)
-        # One allreduce sums the stop flags, the busy times, the episode counts per rank and the
-        # moments. They are integers, so the order of summation cannot change the result.
-        bounds = [0, *itertools.accumulate((FAILURE_FLAG + 1, 2, communicator.size))]
+        self._has_timeout = bool(episode_timeout)
+        # One allreduce sums the stop flags, the busy times, the note count, the episode counts per
+        # rank and the moments. They are integers, so the order of summation cannot change them.
+        bounds = [0, *itertools.accumulate((FAILURE_FLAG + 1, 2, 1, communicator.size))]
         self._fields = [slice(*pair) for pair in itertools.pairwise([*bounds, None])]
         self._header_size = bounds[-1]
 
@@ -72,7 +74,9 @@ class RolloutExecutor:
         has_products = any(batch.samples_inputs for batch in batches)
         moment_count = count_moments(self._problem.observation_size, has_products)
         totals = np.zeros(self._header_size + moment_count, np.int64)
-        stop_flags, busy_nanoseconds, row_counts, moments = [totals[x] for x in self._fields]
+        stop_flags, busy_nanoseconds, note_count, row_counts, moments = (
+            totals[field] for field in self._fields
+        )
         chunks = [np.empty((0, 1 + self._problem.record_size))]
         self._supervisor.activate()
         communicator.control.poll()  # even if this rank gets no episodes
@@ -92,7 +96,7 @@ class RolloutExecutor:
             communicator.contribute_to_allreduce(totals)
             raise
         local_rows = np.concatenate(chunks)
-        row_counts[communicator.rank] = len(local_rows)
+        row_counts[communicator.rank], note_count[0] = len(local_rows), len(self._problem_notes)
 
         communicator.reset_work_counters()
         totals[:] = communicator.allreduce_sum(totals)
@@ -105,25 +109,30 @@ class RolloutExecutor:
         records[rows[:, 0].astype(np.int64)] = rows[:, 1:]
         if self._is_skip_note_pending:
             self._note_first_skipped_error(records)
+        if note_count[0]:
+            self._gather_problem_notes()
         results = [
             records[offsets[index] : offsets[index + 1]].reshape(*batch.seeds.shape, -1)
             for index, batch in enumerate(batches)
         ]
 
-        elapsed = time.perf_counter() - start_time
-        busy_seconds = [total / (1e9 * communicator.size) for total in busy_nanoseconds.tolist()]
-        evaluation_seconds, search_seconds = busy_seconds if population_batch else (elapsed, 0)
-        self.seconds["playing"] += search_seconds
-        self.seconds["evaluating"] += evaluation_seconds
-        self.seconds["waiting"] += elapsed - search_seconds - evaluation_seconds
+        evaluating, playing = (x / (1e9 * communicator.size) for x in busy_nanoseconds.tolist())
+        waiting = time.perf_counter() - start_time - playing - evaluating
+        self.seconds["playing"] += playing
+        self.seconds["evaluating"] += evaluating
+        self.seconds["waiting"] += waiting
+        self.seconds["evaluation_waiting"] += 0.0 if population_batch else waiting
         return RolloutResults(results, moments)
 
     def _run_claims(
         self, batch: Batch, batch_index: int, offset: int, moments: Ints
     ) -> Iterator[Floats]:
         """Rows of (offset + episode index, *record) for the episodes that this rank claims."""
-        scheduler = self._scheduler if batch.low_rank is None else self._low_rank_scheduler
+        scheduler = self._scheduler
+        if not self._has_timeout and (block_size := self._problem.get_block_size(batch)):
+            scheduler = WorkStealingScheduler(self._communicator, block_size, block_size)
         for start_index, stop_index in scheduler.claim_ranges(batch_index, batch.seeds.size):
+            self._problem_notes += self._problem.prepare_episodes(batch)
             start_time = time.perf_counter()
             rows = np.empty((stop_index - start_index, 1 + self._problem.record_size))
             rows[:, 0] = np.arange(offset + start_index, offset + stop_index)
@@ -140,6 +149,13 @@ class RolloutExecutor:
                     self._emit_note(f"skipped an episode on rank {rank}, which raised {text}")
                     return
 
+    def _gather_problem_notes(self) -> None:
+        for text in itertools.chain(*self._communicator.allgather_objects(self._problem_notes)):
+            if text not in self._emitted_notes:
+                self._emitted_notes.add(text)
+                self._emit_note(text)
+        self._problem_notes.clear()
+
     def _emit_note(self, text: str) -> None:
         if self._communicator.rank == 0:
             self.on_note(text)
@@ -151,5 +167,6 @@ def create_executor(
     stop_monitor: StopSignalMonitor,
     settings: ExecutorSettings,
 ) -> RolloutExecutor:
+    communicator.stall_monitor.timeout = settings.stall_timeout
     on_error, episode_timeout = settings.on_error, settings.episode_timeout
     return RolloutExecutor(communicator, problem, stop_monitor, on_error, episode_timeout)

@@ -9,7 +9,7 @@ from mpi_es.arrays import Floats, Ints
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.normaliser import Normaliser
 from mpi_es.problems.backends.base import Poll
-from mpi_es.problems.batch import Batch, Task
+from mpi_es.problems.batch import Batch, LowRankMembers, Task
 from mpi_es.problems.fidelity import EXACT, FidelityLevel
 from mpi_es.problems.records import DESCRIPTOR
 from mpi_es.seeds import Stream
@@ -25,7 +25,7 @@ class Problem(ABC):
     observation_size = 0
     descriptor_size = 0  # final after `prepare`
     preferred_batch_size = 1  # episodes per `run_episodes` call below which efficiency drops
-    low_rank_block_size = 1  # episodes per call, for a batch with low-rank members
+    evaluates_in_blocks = False  # whether one policy's episodes also run as low-rank members
     fidelity_levels: Sequence[FidelityLevel] = (EXACT,)  # cheapest first; final after `prepare`
     step_limit: int | None = None  # of an episode, if the task defines one
     search_step_limit: int | None = None  # initial horizon of the search, if a task has no limit
@@ -43,6 +43,18 @@ class Problem(ABC):
     def prepare(self) -> list[str]:
         """Compile and check what `run_episodes` needs. Returns notes for the user."""
         return []
+
+    def get_block_size(self, batch: Batch) -> int | None:
+        """Return the episodes per `run_episodes` call that `batch` requires, or None for any."""
+        return None
+
+    def prepare_episodes(self, batch: Batch) -> list[str]:
+        """Called before each `run_episodes`, outside its timeout. Returns notes for the user."""
+        return []
+
+    def create_block_members(self, parameters: Floats) -> LowRankMembers | None:
+        """With `evaluates_in_blocks`, return members that all equal `parameters`."""
+        return None
 
     def create_initial_parameters(self, rng: np.random.Generator) -> Floats:
         return np.zeros(self.dim)

@@ -1,13 +1,13 @@
 """A set of episodes to be distributed among the ranks."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mpi_es.arrays import Floats, Ints, is_shared
+from mpi_es.arrays import Float32s, Floats, Ints, Perturbation, is_shared
 from mpi_es.problems.backends.base import NO_LIMIT
-from mpi_es.strategies.low_rank_noise import LowRankPopulation
+from mpi_es.seeds import Stream
 from mpi_es.tasks.randomization import NOMINAL_SAMPLE, RandomizationSample
 
 
@@ -20,6 +20,14 @@ class Task(NamedTuple):
     integrator: str = "euler"
 
 
+class LowRankMembers(Protocol):
+    """Members that share one parameter vector, and differ by low-rank perturbations."""
+
+    mean: Float32s
+
+    def get_perturbations(self, indices: Ints) -> list[Perturbation]: ...
+
+
 class Batch(NamedTuple):
     """Every member runs several episodes of every task. Episode indices refer to `seeds.flat`."""
 
@@ -30,8 +38,10 @@ class Batch(NamedTuple):
     scale: Floats
     horizon: int = NO_LIMIT
     updates_normaliser: bool = False  # whether the observations update the normaliser
-    low_rank: LowRankPopulation | None = None  # the members, if they run in blocks without `build`
+    low_rank: LowRankMembers | None = None  # the members, if they run in blocks without `build`
     samples_inputs: bool = False  # whether the moments include the products of sampled inputs
+    stream: Stream = Stream.SEARCH  # of the seeds; the episodes of all other streams give scores
+    truncation_limit: int = NO_LIMIT  # steps per episode, in a task that has no step limit
 
     def build_parameters(self, start_index: int, stop_index: int) -> tuple[Floats, Ints]:
         """The parameter matrix of a range of episodes, and each episode's row in it."""

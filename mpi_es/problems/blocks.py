@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_es.arrays import Floats, Ints
+from mpi_es.arrays import Float32s, Floats, Ints, Perturbation, Shapes
 from mpi_es.errors import UserError
 from mpi_es.problems.backends.base import Poll, SteppedEpisode
 from mpi_es.problems.backends.batched import run_block
@@ -13,10 +14,24 @@ from mpi_es.problems.batch import Batch
 from mpi_es.problems.environment import Environment
 
 
+@dataclass
+class IdenticalMembers:
+    """One policy as low-rank members, so that its episodes share each matrix product."""
+
+    mean: Float32s
+    shapes: Shapes
+
+    def get_perturbations(self, indices: Ints) -> list[Perturbation]:
+        return [
+            tuple(np.zeros((len(indices), *[1] * (len(shape) - 1), n), np.float32) for n in shape)
+            for shape in self.shapes
+        ]
+
+
 class BlockRunner:
     def __init__(self, environments: Sequence[Environment]) -> None:
         self._environments = environments
-        self._copies: dict[tuple[int, int], Environment] = {}  # by row and environment index
+        self._instances: dict[tuple[int, int], Environment] = {}  # by row and environment index
 
     def run_episodes(
         self, batch: Batch, start_index: int, stop_index: int, moments: Ints, poll: Poll
@@ -28,10 +43,14 @@ class BlockRunner:
 
         def start_episode(row: int, observation: Floats, action: Floats) -> SteppedEpisode:
             task = batch.tasks[task_indices[row]]
-            if (key := (row, task.env_index)) not in self._copies:
-                self._copies[key] = self._create_copy(self._environments[task.env_index], row)
-            environment = self._copies[key]
-            return environment.step_episode(task, seeds[row], batch.horizon, observation, action)
+            if (key := (row, task.env_index)) not in self._instances:
+                self._instances[key] = create_row_environment(
+                    self._environments[task.env_index], row
+                )
+            environment = self._instances[key]
+            limit = environment.limit_horizon(batch.horizon, batch.truncation_limit)
+            backend = environment.get_backend(task)
+            return backend.step_episode(seeds[row], *limit, observation, action)
 
         model = self._environments[0].policy_model
         try:
@@ -41,16 +60,19 @@ class BlockRunner:
                 self.close()
             raise
 
-    def _create_copy(self, original: Environment, row: int) -> Environment:
-        environment = original.create_copy()
-        if row and environment.env.unwrapped is original.env.unwrapped:
-            raise UserError(
-                f"{original.name} returned the same environment twice, and each episode of a block "
-                "needs its own. Create a new one in each call, or use --block-size 1."
-            )
-        return environment
-
     def close(self) -> None:
         with ExitStack() as stack:  # closes the others even if one raises
-            while self._copies:
-                stack.callback(self._copies.popitem()[1].close)
+            while self._instances:
+                stack.callback(self._instances.popitem()[1].close)
+
+
+def create_row_environment(original: Environment, row: int) -> Environment:
+    if row == 0 and not original.is_compiled:
+        return original  # a block size of 1 must not need a second instance
+    environment = original.create_copy()
+    if row and original.env.unwrapped is environment.env.unwrapped:
+        raise UserError(
+            f"{original.name} returned the same environment twice, and each episode of a block "
+            "needs its own. Create a new one in each call, or use --block-size 1."
+        )
+    return environment

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -18,23 +19,26 @@ from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.module_model import ModuleModel
 from mpi_es.policies.move_scorer import MoveScorer
 from mpi_es.policies.network_model import NetworkModel
-from mpi_es.policies.normaliser import CLIP, Normaliser
+from mpi_es.policies.normaliser import CLIP, Normaliser, create_moments
 from mpi_es.policies.spaces import list_ignored_entries, remove_text_entries, require_same_spaces
 from mpi_es.problems.backends.base import Episodes, Poll
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch, Task
-from mpi_es.problems.blocks import BlockRunner
+from mpi_es.problems.blocks import BlockRunner, IdenticalMembers
 from mpi_es.problems.environment import Environment
+from mpi_es.problems.episode_order import EpisodeOrderCheck
 from mpi_es.problems.fidelity import EXACT, FidelityLevel, create_fidelity_levels
-from mpi_es.problems.records import MAX_EPISODE_STEPS
 from mpi_es.problems.startup_checks import find_descriptor_size, select_backend
 from mpi_es.problems.trials import TrialRunner
 from mpi_es.problems.vary_check import require_effects
-from mpi_es.seeds import Stream, create_generator
+from mpi_es.seeds import HELD_OUT_STREAMS, Stream, create_generator
 from mpi_es.tasks.randomization import NOMINAL_SAMPLE
 
 SEARCH_STEP_LIMIT = 1000  # for an environment that has no step limit, and may never end
+# Each held-out episode gets a new instance, until creating them has taken this long in total.
+REOPENING_SECONDS = 1.0
 MAX_TRIAL_DIM = 10_000
+MIN_WIDE_BLOCK_DIM = 500_000  # from here, the matrix products dominate a step
 
 
 class ControlProblem(Problem):
@@ -72,7 +76,11 @@ class ControlProblem(Problem):
             if environment.has_unbounded_episodes:
                 self.search_step_limit = SEARCH_STEP_LIMIT
         self.step_limit = self.environments[0].step_limit
-        self.low_rank_block_size = config.block_size or 1
+        # A block runs on one rank, which pays only if the network costs more than the environment.
+        is_wide = model.dim >= MIN_WIDE_BLOCK_DIM and config.policy != "cnn"
+        self.evaluates_in_blocks = is_wide and (config.block_size or 1) > 1
+        self._order_checks: list[EpisodeOrderCheck] = []  # one per environment that is not compiled
+        self._last_stream, self._reopening_seconds = Stream.HELD_OUT, 0.0
 
     def prepare(self) -> list[str]:
         model = self.policy_model
@@ -80,14 +88,11 @@ class ControlProblem(Problem):
             return self._check_environments()
         # Trials check the environment, so a linear policy can substitute for an expensive one.
         trial_model = NetworkModel("linear", (), True, model.observation_space, model.action_space)
-        self._set_policy_model(trial_model)
-        notes = self._check_environments()
-        self._set_policy_model(model)
+        with ExitStack() as stack:
+            for environment in self.environments:
+                stack.enter_context(environment.substitute_model(trial_model))
+            notes = self._check_environments()
         return notes + model.prepare(self._config.perturbation_rank)
-
-    def _set_policy_model(self, model: PolicyModel) -> None:
-        for environment in self.environments:
-            environment.set_policy_model(model)
 
     def _check_environments(self) -> list[str]:
         config, model, notes = self._config, self.policy_model, []
@@ -100,15 +105,19 @@ class ControlProblem(Problem):
             if environment.has_unbounded_episodes:
                 notes.append(
                     f"{environment.name} has no step limit. Search episodes end after "
-                    f"{SEARCH_STEP_LIMIT:,} steps unless evaluation episodes end later, and those "
-                    f"are truncated at {MAX_EPISODE_STEPS:,} (max_episode_steps sets a limit)"
+                    f"{SEARCH_STEP_LIMIT:,} steps unless evaluation episodes end later. The limit "
+                    "of those grows with the search's steps (max_episode_steps sets a fixed one)"
                 )
             if ignored := list_ignored_entries(environment.env.observation_space):
                 notes.append(
                     f"the policy ignores the text in {environment.name}'s observations: "
                     + ", ".join(ignored)
                 )
-            notes += select_backend(runner, can_compile)
+            if can_compile:
+                notes += select_backend(runner)
+            if not environment.is_compiled:
+                self._order_checks.append(EpisodeOrderCheck(runner))
+                notes += self._order_checks[-1].run_at_startup()
         if config.vary and self._checks_vary:
             for runner, randomizer in zip(runners, self._randomizers, strict=True):
                 require_effects(runner, randomizer)
@@ -151,12 +160,73 @@ class ControlProblem(Problem):
             [self.environments[task.env_index].get_survival_bonus(task) for task in tasks]
         )
 
+    def create_block_members(self, parameters: Floats) -> IdenticalMembers | None:
+        if not self.evaluates_in_blocks:
+            return None
+        return IdenticalMembers(np.asarray(parameters, np.float32), self.policy_model.tensor_shapes)
+
+    def get_block_size(self, batch: Batch) -> int | None:
+        if batch.low_rank is not None:
+            return self._config.block_size or 1
+        return 1 if self._order_checks and batch.stream in HELD_OUT_STREAMS else None
+
+    def prepare_episodes(self, batch: Batch) -> list[str]:
+        """Keep the state of used instances out of the scores."""
+        last_stream, self._last_stream = self._last_stream, batch.stream
+        if not self._order_checks or batch.stream == Stream.SEARCH:
+            return []
+        notes = []
+        if last_stream == Stream.SEARCH:
+            notes = [note for check in self._order_checks for note in check.run()]
+        # The check can miss state, such as a curriculum that affects only a trained policy.
+        may_reopen = last_stream != batch.stream or self._reopening_seconds < REOPENING_SECONDS
+        if batch.stream in HELD_OUT_STREAMS and may_reopen and not self._isolates(batch):
+            self._reopen_environments()
+        return notes
+
     def run_episodes(
         self, batch: Batch, start_index: int, stop_index: int, moments: Ints, poll: Poll
     ) -> Floats:
         moments = moments if batch.updates_normaliser or batch.samples_inputs else moments[:0]
+        if self._isolates(batch):
+            return np.concatenate(
+                [self._run_in_new_instance(batch, i, poll) for i in range(start_index, stop_index)]
+            )
         if batch.low_rank is not None:
             return self._blocks.run_episodes(batch, start_index, stop_index, moments, poll)
+        return self._run_sequentially(
+            self.environments, batch, start_index, stop_index, moments, poll
+        )
+
+    def close(self) -> None:
+        self._exit_stack.close()
+
+    def _reopen_environments(self) -> None:
+        start_time = time.monotonic()
+        self._blocks.close()
+        for environment in self.environments:
+            environment.reopen()
+        self._reopening_seconds += time.monotonic() - start_time
+
+    def _isolates(self, batch: Batch) -> bool:
+        """Return whether each episode of `batch` gets a new instance of its environment."""
+        checks = self._order_checks
+        return batch.stream != Stream.SEARCH and any(x.needs_new_instances for x in checks)
+
+    def _run_in_new_instance(self, batch: Batch, index: int, poll: Poll) -> Floats:
+        with ExitStack() as stack:
+            copies = [stack.enter_context(closing(e.create_copy())) for e in self.environments]
+            return self._run_sequentially(copies, batch, index, index + 1, create_moments(0), poll)
+
+    def _run_sequentially(
+        self,
+        environments: Sequence[Environment],
+        batch: Batch,
+        start_index: int,
+        stop_index: int,
+        moments: Ints,
+        poll: Poll,
+    ) -> Floats:
         _, task_count, episode_count = batch.seeds.shape
         parameters, rows = batch.build_parameters(start_index, stop_index)
         seeds = batch.seeds.ravel()[start_index:stop_index]
@@ -168,11 +238,9 @@ class ControlProblem(Problem):
             task = batch.tasks[start // episode_count % task_count]
             part = slice(start - start_index, stop - start_index)
             episodes = Episodes(parameters, rows[part], seeds[part], *shared)
-            records.append(self.environments[task.env_index].run_episodes(task, episodes, poll))
+            environment = environments[task.env_index]
+            records.append(environment.run_episodes(task, episodes, poll, batch.truncation_limit))
         return records[0] if len(records) == 1 else np.concatenate(records)
-
-    def close(self) -> None:
-        self._exit_stack.close()
 
     def _validate_settings(self) -> None:
         config, name = self._config, self.names[0]

@@ -3,8 +3,8 @@
 import copy
 import functools
 from collections import OrderedDict
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ import gymnasium
 from mpi_es.arrays import Floats
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.spaces import require_same_spaces
-from mpi_es.problems.backends.base import Episodes, Poll, RolloutBackend, SteppedEpisode
+from mpi_es.problems.backends.base import NO_LIMIT, Episodes, Poll, RolloutBackend
 from mpi_es.problems.backends.compiled import CompiledBackend
 from mpi_es.problems.backends.gymnasium import GymnasiumBackend
 from mpi_es.problems.batch import Task
@@ -65,23 +65,24 @@ class Environment:
     def get_survival_bonus(self, task: Task) -> float:
         return dict(task.sample.arguments).get("healthy_reward", self._survival_bonus)
 
-    def run_episodes(self, task: Task, episodes: Episodes, poll: Poll) -> Floats:
-        if self._truncates(episodes.horizon):
-            status = Status.TRUNCATED.value
-            episodes = episodes._replace(horizon=MAX_EPISODE_STEPS, horizon_status=status)
+    def run_episodes(
+        self, task: Task, episodes: Episodes, poll: Poll, truncation_limit: int = NO_LIMIT
+    ) -> Floats:
+        horizon, status = self.limit_horizon(episodes.horizon, truncation_limit)
+        if status:
+            episodes = episodes._replace(horizon=horizon, horizon_status=status.value)
         try:
             return self.get_backend(task).run_episodes(episodes, poll)
         except BaseException:
             self.discard_instance(task)
             raise
 
-    def step_episode(
-        self, task: Task, seed: int, horizon: int, observation: Floats, action: Floats
-    ) -> SteppedEpisode:
-        status = Status.COMPLETED
-        if self._truncates(horizon):
-            horizon, status = MAX_EPISODE_STEPS, Status.TRUNCATED
-        return self.get_backend(task).step_episode(seed, horizon, status, observation, action)
+    def limit_horizon(self, horizon: int, truncation_limit: int) -> tuple[int, Status]:
+        """Return the step count that ends an episode, and the status of one that reaches it."""
+        truncation_limit = min(truncation_limit, MAX_EPISODE_STEPS)
+        if self.has_unbounded_episodes and horizon >= truncation_limit:
+            return truncation_limit, Status.TRUNCATED
+        return horizon, Status.COMPLETED
 
     def create_copy(self) -> "Environment":
         """The same environment and back end, with instances of its own."""
@@ -90,9 +91,20 @@ class Environment:
         return other
 
     def set_policy_model(self, model: PolicyModel) -> None:
+        if model is getattr(self, "policy_model", None):
+            return
         self.policy_model = model
         for instance in self._instances.values():
             instance.backend = None
+
+    @contextmanager
+    def substitute_model(self, model: PolicyModel) -> Iterator[None]:
+        original = self.policy_model
+        self.set_policy_model(model)
+        try:
+            yield
+        finally:
+            self.set_policy_model(original)
 
     def get_backend(self, task: Task) -> RolloutBackend:
         key = _get_instance_key(task)
@@ -121,13 +133,16 @@ class Environment:
             with suppress(Exception):  # must not hide the original exception
                 instance.env.close()
 
+    def reopen(self) -> None:
+        """Replace the instances of an environment that is not compiled by an unused one."""
+        if not self.is_compiled:
+            self.close()
+            self._get_instance(_NOMINAL_KEY)
+
     def close(self) -> None:
         with ExitStack() as stack:  # closes the others even if one raises
             while self._instances:
                 stack.callback(self._instances.popitem()[1].env.close)
-
-    def _truncates(self, horizon: int) -> bool:
-        return self.has_unbounded_episodes and horizon >= MAX_EPISODE_STEPS
 
     def _get_instance(self, key: InstanceKey) -> _Instance:
         instances = self._instances

@@ -1,44 +1,23 @@
-"""Start-up checks: back end selection, determinism and the descriptor's size."""
+"""Start-up checks: back end selection and the descriptor's size."""
 
-import numpy as np
 from numba.core.errors import NumbaError
 
 from mpi_es.errors import UserError
 from mpi_es.problems.backends.base import NO_LIMIT
-from mpi_es.problems.backends.checks import (
-    TRIAL_STEPS,
-    create_trial_episodes,
-    find_first_difference,
-)
+from mpi_es.problems.backends.checks import create_trial_episodes, find_first_difference
 from mpi_es.problems.batch import Task
 from mpi_es.problems.trials import TrialRunner
 from mpi_es.tasks.compiled import UnsupportedTaskError
 
 
-def select_backend(runner: TrialRunner, allows_compiled: bool) -> list[str]:
+def select_backend(runner: TrialRunner) -> list[str]:
     """Select the compiled back end if it applies and agrees with Gymnasium. Returns notes."""
-    environment, notes = runner.environment, []
-    if allows_compiled:
-        try:
-            _verify_compiled_backend(runner)
-            environment.is_compiled = True
-            return []
-        except UnsupportedTaskError as reason:
-            notes.append(f"{environment.name} uses the Gymnasium back end: {reason}")
-
-    def is_deterministic(seed: int) -> bool:
-        episodes = create_trial_episodes(
-            environment.policy_model, [seed, seed + 1, seed], TRIAL_STEPS
-        )
-        first, _, repeated = runner.run_episodes(Task(0), episodes)
-        return np.array_equal(first, repeated, equal_nan=True)
-
-    if runner.run_check(is_deterministic) is False:
-        notes.append(
-            f"{environment.name} gave two results for one seed, so this run is not reproducible. "
-            "It should draw random numbers from self.np_random, and clear all state in reset"
-        )
-    return notes
+    try:
+        _verify_compiled_backend(runner)
+    except UnsupportedTaskError as reason:
+        return [f"{runner.environment.name} uses the Gymnasium back end: {reason}"]
+    runner.environment.is_compiled = True
+    return []
 
 
 def find_descriptor_size(runner: TrialRunner) -> int:

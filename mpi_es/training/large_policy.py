@@ -9,6 +9,9 @@ from mpi_es.errors import UserError
 from mpi_es.policies.images import has_image_size, is_image_space
 from mpi_es.policies.settings import DENSE_POLICIES
 from mpi_es.problems.base import Problem
+from mpi_es.problems.block_check import BlockObstacle, find_block_obstacle
+from mpi_es.problems.control import MIN_WIDE_BLOCK_DIM, ControlProblem
+from mpi_es.problems.trials import TrialRunner
 from mpi_es.seeds import Stream, create_generator
 from mpi_es.strategies.base import Strategy
 from mpi_es.strategies.gradient import GradientStrategy
@@ -19,7 +22,6 @@ from mpi_es.strategies.registry import load_strategy_class
 from mpi_es.strategies.settings import Values
 
 MIN_LARGE_DIM = 250_000  # see the measurement in docs/large-policies.md
-MIN_WIDE_BLOCK_DIM = 500_000  # from here, the matrix products dominate a step
 LARGE_POLICY_ALGO = "nes"
 MAX_DEFAULT_SIGMA, MAX_CNN_SIGMA = 0.02, 0.003
 IMAGE_HIDDEN = (512,)  # DQN's; a grid learns faster without a hidden dense layer
@@ -58,6 +60,20 @@ def get_implied_settings(overrides: Overrides, config: Config, problem: Problem)
     elif config.block_size:
         raise UserError("--block-size needs a --perturbation-rank of 1 or more. Remove it.")
     return {name: value for name, value in implied.items() if name not in overrides}
+
+
+def find_block_conflict(config: Config, problem: Problem, is_specified: bool) -> str | None:
+    """Return a note if an environment needs blocks of one episode. Reject a specified size."""
+    assert isinstance(problem, ControlProblem)
+    for environment in problem.environments:
+        obstacle = find_block_obstacle(TrialRunner(environment, config))
+        if obstacle and not is_specified:
+            return f"{environment.name} {obstacle.value}. The search uses --block-size 1"
+        if obstacle is BlockObstacle.INTERFERENCE:
+            raise UserError(
+                f"{environment.name} {obstacle.value}. Remove --block-size {config.block_size}."
+            )
+    return None
 
 
 def get_low_rank_defaults(config: Config, dim: int) -> Values:

@@ -22,10 +22,10 @@ from mpi_es.problems.factory import create_problem
 from mpi_es.problems.fidelity import EXACT_SETTINGS
 from mpi_es.problems.records import RETURN, STEPS, compute_early_end_fraction, count_truncated
 from mpi_es.scores import estimate_mean, get_sign
-from mpi_es.seeds import Stream, draw_episode_seeds
+from mpi_es.seeds import Stream
 from mpi_es.storage.reader import Run
 from mpi_es.tasks.environments import resolve_id
-from mpi_es.training.evaluation.series import compute_samples, create_policy_batch
+from mpi_es.training.evaluation.series import EpisodeSource, compute_samples
 
 DEFAULT_EPISODES = 50
 
@@ -63,12 +63,13 @@ def _evaluate_run(
         communicator.run_on_node_roots_first(problem.prepare)
         tasks = problem.get_tasks()
         step_limits = problem.get_step_limits(tasks)
-        seeds = draw_episode_seeds(config.seed, Stream.HELD_OUT, 0, count)
+        source = EpisodeSource(problem, config.aggregate, config.seed, Stream.HELD_OUT, 0)
+        seeds = source.draw_seeds(count)
         if config.vary:  # a new sample for every episode
             tasks = problem.sample_tasks(Stream.HELD_OUT_DRAWS, 0, count)
             seeds = np.tile(seeds, len(problem.names))[:, None]
         executor = create_executor(communicator, problem, stop_monitor, config)
-        [records] = executor.run_episodes([create_policy_batch(policy, tasks, seeds)]).results
+        [records] = executor.run_episodes([source.create_batch(policy, tasks, seeds)]).results
     records[..., RETURN] *= get_sign(config.minimize)
     results = []
     for name, rows, step_limit in zip(

@@ -79,6 +79,11 @@ class Search:
         return int(self.strategy.state["restarts"])
 
     @property
+    def step_limit(self) -> int:
+        """The most steps that a search episode may take, in a task with no limit of its own."""
+        return int(self._horizon.state["step_limit"])
+
+    @property
     def state(self) -> State:
         """Live arrays. The strategy's are at the top level."""
         averaging = nest_state(averaging=self._averager.state) if self._averager else {}

@@ -28,14 +28,14 @@ from mpi_es.training.auto.calibration import (
     describe_choices,
 )
 from mpi_es.training.auto.delegation import get_delegation
-from mpi_es.training.large_policy import get_implied_settings
+from mpi_es.training.large_policy import find_block_conflict, get_implied_settings
 from mpi_es.training.memory import require_memory, require_shared_state_memory
 from mpi_es.training.pretrained import calibrate_sigma, get_module_settings, is_refinement
 from mpi_es.training.strategy_setup import resolve_strategy
 from mpi_es.training.warm_start import inherit_settings, load_saved_model, reduce_step_sizes
 
 RUN_CRITERIA = {"generations", "steps", "target"}  # unlike `time_limit`, these span launches
-RunOnce = Callable[[Callable[[], Overrides]], Overrides]
+RunOnce = Callable[[Callable[[], Any]], Any]
 
 
 class Setup(NamedTuple):
@@ -85,6 +85,17 @@ def resolve_setup(
             overrides = _get_specified_settings(config, overrides)
             calibrated = run_once(partial(calibrate_settings, config, problem, overrides))
         config, problem, _ = _create_problem(overrides | calibrated)
+    elif (config.block_size or 1) > 1:
+        with _close_on_error(problem):
+            note = run_once(
+                partial(find_block_conflict, config, problem, "block_size" in overrides)
+            )
+        if note:
+            problem.close()
+            config, problem, _ = _create_problem(
+                overrides | {"block_size": 1}, problem.policy_model
+            )
+            notes.append(note)
     with _close_on_error(problem):
         if isinstance(model := problem.policy_model, ModuleModel) and model.is_user_module:
             model.require_searchable()

@@ -25,8 +25,8 @@ class PhaseTimer:
         """The seconds of each phase since `start_generation`."""
         elapsed = time.monotonic() - self._start_time
         phases = {name: x - self._start_seconds[name] for name, x in self._rollout_seconds.items()}
+        self._search_seconds += elapsed - phases["evaluating"] - phases.pop("evaluation_waiting")
         phases["updating"] = elapsed - sum(phases.values())
-        self._search_seconds += elapsed - phases["evaluating"]
         self.start_generation()
         return phases
 

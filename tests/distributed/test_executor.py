@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from indexed_problem import IndexedProblem, open_executor
 from numba.extending import overload
 
+import mpi_es
 from mpi_es import UserError
 from mpi_es.distributed import slow_episodes, supervisor
 from mpi_es.distributed.communicator import Communicator
@@ -219,3 +220,15 @@ def test_claims_are_aligned_and_cover_each_episode_once(
         else:
             active.remove(entry)
     assert sorted(claimed_indices) == list(range(episode_count))
+
+
+@pytest.mark.mpi
+def test_a_rank_without_episodes_is_booked_as_waiting(program, tmp_path):
+    """The evaluation, its confirmation and the final score take one round each."""
+    arguments = "--objective", "black_boxes:sleep_in_evaluations", "--dim", 1, "--out", "run"
+    counts = "--eval-episodes", 1, "--confirm-episodes", 1, "--final-episodes", 1
+    program(*arguments, *counts, "--target", 0, "--generations", 1, ranks=3)
+    history = mpi_es.load_run(tmp_path / "run").history
+    # Three calls run one after another, each on one rank of the three.
+    assert history["evaluating"].sum() < 0.6 * history["waiting"].sum()
+    assert history["evaluating"].sum() >= 3 * 0.5 / 3

@@ -1,5 +1,7 @@
 """Objectives and strategies as a user would define them outside the package."""
 
+import time
+
 import numpy as np
 
 from mpi_es.strategies import Strategy, StrategySettings, number, setting
@@ -67,3 +69,9 @@ class HillClimber(Strategy):
 class ReservedSettingStrategy(HillClimber):
     class Settings(HillClimber.Settings):
         episodes: int = 3
+
+
+def sleep_in_evaluations(x):
+    """The mean starts at the origin, where no member is."""
+    time.sleep(0.5 * (not x.any()))
+    return 1.0

@@ -41,17 +41,19 @@ def test_every_report_has_the_fraction(cli, tmp_path, even_length):
     expected = (run.array("policy/returns") == 2).mean()
     assert 0 < expected == run.policy_attrs["ended_early"] < 1
     for output in (log, cli("info", run.folder)[1]):
-        assert f"; {expected:.0%} ended early" in output
+        assert f"; {expected:.0%} terminated before the step limit" in output
     assert json.loads(cli("info", run.folder, "--json")[1])[0]["ended_early"] == expected
     [row] = json.loads(cli("eval", run.folder, "--json")[1])
     assert row["ended_early"] == row["returns"].count(2) / 50
-    assert f"; {row['ended_early']:.0%} ended early" in cli("eval", run.folder)[1]
+    assert (
+        f"; {row['ended_early']:.0%} terminated before the step limit" in cli("eval", run.folder)[1]
+    )
 
 
 def test_a_task_without_a_step_limit_has_no_fraction(cli, tmp_path):
     flags = "--algo", "nes", "--generations", 1, "--out", tmp_path / "a"
     status, log, _ = cli("--env", "EndsWithoutLimit-v0", *flags)
-    assert status == 0 and "ended early" not in log
+    assert status == 0 and "terminated" not in log
     assert math.isnan(mpi_es.load_run(tmp_path / "a").policy_attrs["ended_early"])
 
 

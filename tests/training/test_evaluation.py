@@ -197,7 +197,7 @@ def test_an_endless_episode_is_labelled_truncated(train, capsys):
     settings = {"env": "evaluation_inputs:DelayedCost-v0", "env_arg": {"length": -1}}
     run = train(SHORT | settings, population=2, generations=1, eval_episodes=1, final_episodes=1)
     assert run.policy_attrs["truncated"] == 1 and run.evaluation["truncated"].all()
-    assert "1 truncated at 100,000 steps" in capsys.readouterr().out
+    assert "1 truncated at 8,000 steps" in capsys.readouterr().out
 
 
 def test_a_time_limit_leaves_a_score_from_the_episodes_that_finished(train, monkeypatch):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from mpi_es.arrays import Floats, Ints, State, copy_state, restore_state
+from mpi_es.problems.records import MAX_EPISODE_STEPS
 from mpi_es.scores import Estimate, EvaluatedPolicy
 
 
@@ -18,6 +19,7 @@ class BestPolicy:
             "variance": np.array(np.nan),
             "episode_count": np.zeros((), np.int64),
             "truncated_count": np.zeros((), np.int64),
+            "truncation_limit": np.array(MAX_EPISODE_STEPS),
             "generation": np.zeros((), np.int64),
             "score_lower_bound": np.array(-np.inf),  # finite once the target is confirmed
             "reference_seeds": np.zeros(reference_count, np.int64),
@@ -31,8 +33,13 @@ class BestPolicy:
     def get_policy(self) -> EvaluatedPolicy:
         state = self.state
         estimate = Estimate(self.score, float(state["variance"]), int(state["episode_count"]))
-        generation, truncated_count = int(state["generation"]), int(state["truncated_count"])
-        return EvaluatedPolicy(copy_state(self.arrays), generation, estimate, None, truncated_count)
+        return EvaluatedPolicy(
+            copy_state(self.arrays),
+            int(state["generation"]),
+            estimate,
+            truncated_count=int(state["truncated_count"]),
+            truncation_limit=int(state["truncation_limit"]),
+        )
 
     def replace(
         self, policy: EvaluatedPolicy, seeds: Ints, samples: Floats, lower_bound: float = -math.inf
@@ -42,6 +49,7 @@ class BestPolicy:
         self.set_estimate(policy.estimate)
         state["generation"][()], state["score_lower_bound"][()] = policy.generation, lower_bound
         state["truncated_count"][()] = policy.truncated_count
+        state["truncation_limit"][()] = policy.truncation_limit
         state["reference_seeds"][:], state["reference_samples"][:] = seeds[:count], samples[:count]
 
     def set_estimate(self, estimate: Estimate) -> None:

@@ -33,6 +33,10 @@ class Comparison:
         self._is_incumbent_unverified = (
             is_objective and not noise_variance and old.episode_count == 1
         )
+        # Returns that were truncated at different step counts are not comparable.
+        self.is_incumbent_outdated = bool(incumbent.truncated_count) and (
+            incumbent.truncation_limit != candidate.source.truncation_limit
+        )
         self._scale = max(abs(new.mean), abs(old.mean))
         if noise_variance and not is_objective:
             self._noise_variance = max(noise_variance, (MIN_RELATIVE_DEVIATION * self._scale) ** 2)
@@ -62,7 +66,8 @@ class Comparison:
         return self._is_incumbent_unverified and bool(len(self.incumbent)) and has_changed
 
     def needs_episodes(self, step_budget: float) -> bool:
-        if self._is_incumbent_unverified and self.difference < 0 and not len(self.incumbent):
+        is_doubtful = self._is_incumbent_unverified and self.difference < 0
+        if (is_doubtful or self.is_incumbent_outdated) and not len(self.incumbent):
             return True
         if self.is_decided:
             return False
@@ -94,7 +99,8 @@ class Comparison:
 
     def _get_next_count(self) -> int:
         """The candidate's count at first, and then twice the previous one."""
-        if self._is_incumbent_unverified and not len(self.incumbent):
+        needs_estimate = self._is_incumbent_unverified or self.is_incumbent_outdated
+        if needs_estimate and not len(self.incumbent):
             return len(self.candidate)
         return max(len(self.candidate), 2 * len(self.incumbent), MIN_EPISODES)
 

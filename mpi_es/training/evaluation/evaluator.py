@@ -9,7 +9,7 @@ from mpi_es.callbacks.base import Record
 from mpi_es.config.schema import Config
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch
-from mpi_es.problems.records import RETURN
+from mpi_es.problems.records import MAX_EPISODE_STEPS, RETURN
 from mpi_es.scores import Estimate, EvaluatedPolicy, estimate_mean
 from mpi_es.seeds import Stream
 from mpi_es.training.evaluation.best import BestPolicy
@@ -26,13 +26,16 @@ from mpi_es.training.evaluation.series import (
 from mpi_es.training.search import Search
 
 NOISE_UPDATE_RATE = 0.25
+# In a task with no step limit, one evaluation episode may take this fraction of the search's
+# steps. An episode of the final score may take several times as many.
+TRUNCATION_FRACTION, FINAL_TRUNCATION_FACTOR = 1 / 8, 4
 
 
 class Evaluator:
     def __init__(self, config: Config, problem: Problem, search: Search) -> None:
         self.config, self.problem, self._search = config, problem, search
         self.schedule = EvaluationSchedule(config, problem)
-        self.best = BestPolicy(search.get_mean_policy().arrays, self.schedule.probe_episodes)
+        self.best = BestPolicy(search.get_mean_policy().arrays, math.ceil(config.eval_episodes / 2))
         # An earlier launch's final policy. It is not state, which an extension must not change.
         self.retained: EvaluatedPolicy | None = None
         self.final_series: EpisodeSeries | None = None
@@ -79,8 +82,11 @@ class Evaluator:
         return self.retained or self.best.get_policy()
 
     def create_source(self, stream: Stream, generation: int) -> EpisodeSource:
-        config = self.config
-        return EpisodeSource(self.problem, config.aggregate, config.seed, stream, generation)
+        config, search = self.config, self._search
+        limit = max(2 * search.step_limit, int(TRUNCATION_FRACTION * search.env_steps))
+        factor = FINAL_TRUNCATION_FACTOR if stream == Stream.FINAL else 1
+        limit = min(factor * limit, MAX_EPISODE_STEPS)
+        return EpisodeSource(self.problem, config.aggregate, config.seed, stream, generation, limit)
 
     def evaluate(self, population: Batch) -> Procedure[Evaluation | None]:
         """Requests no episodes unless an evaluation is due in this generation."""
@@ -103,6 +109,11 @@ class Evaluator:
         else:
             yield from extend_series(count, exact)
 
+        if self._meets_target(exact.estimate.mean) and source.truncation_limit < MAX_EPISODE_STEPS:
+            # A claim of the target must not rest on a limit that the episodes could outlast.
+            source.truncation_limit = MAX_EPISODE_STEPS
+            if exact.truncated_count:
+                yield from extend_series(count, exact := EpisodeSeries(source, policy))
         evaluation = Evaluation(plan, exact, approximate)
         if self._meets_target(exact.estimate.mean):
             yield from self._confirm_target(evaluation)
@@ -153,10 +164,13 @@ class Evaluator:
             # Its old estimate is biased by selection, so a new one of similar size replaces it.
             if 2 * len(comparison.incumbent) >= max(int(self.best.state["episode_count"]), 1):
                 self.best.set_estimate(comparison.incumbent.estimate)
+        seeds = exact.source.draw_seeds(self.schedule.probe_episodes)
         if evaluation.is_best:
-            seeds = exact.source.draw_seeds(self.schedule.probe_episodes)
             policy = exact.get_evaluated_policy()
             self.best.replace(policy, seeds, exact.samples, evaluation.lower_bound)
+        elif comparison and comparison.is_incumbent_outdated:
+            incumbent = comparison.incumbent
+            self.best.replace(incumbent.get_evaluated_policy(), seeds, incumbent.samples)
         if evaluation.supersedes_retained:
             self.retained = None
         self.final_series = evaluation.final
@@ -181,6 +195,7 @@ class Evaluator:
         if lower_bound > -math.inf:
             # The final score is due anyway. If it contradicts the claim, the search continues.
             source = self.create_source(Stream.FINAL, self._search.generation + 1)
+            source.truncation_limit = MAX_EPISODE_STEPS
             final = EpisodeSeries(source, exact.policy)
             yield from extend_series(config.final_episodes, final)
             evaluation.confirmation_cost += final.step_count

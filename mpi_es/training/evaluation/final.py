@@ -97,6 +97,7 @@ class FinalEvaluation:
         may_settle = self._is_deterministic or self.policy.truncated_count
         if may_settle and not episode_count:
             return 2
-        if self._config.time_limit:  # stages, so that the limit leaves a score from some episodes
+        # Stages let the time limit leave a score from some episodes. They would divide a block.
+        if self._config.time_limit and not self._evaluator.problem.evaluates_in_blocks:
             return max(2 * episode_count, self._rank_count, 2)
         return self._config.final_episodes

@@ -13,7 +13,6 @@ from mpi_es.training.evaluation.series import (
     EpisodeSeries,
     Procedure,
     compute_samples,
-    create_policy_batch,
     extend_series,
 )
 from mpi_es.training.search import Search
@@ -36,8 +35,13 @@ def revalidate_scores(evaluator: Evaluator, search: Search) -> Procedure[str | N
     source = evaluator.create_source(Stream.EVALUATION, int(best.state["generation"]) + 1)
     if is_format_1 := np.isnan(expected).all():
         seeds = source.draw_seeds(len(seeds))
-    [records] = yield [create_policy_batch(best.arrays, evaluator.problem.get_tasks(), seeds)]
-    samples = compute_samples(records[0], config.aggregate)
+    source.truncation_limit = best.get_policy().truncation_limit
+    # A block's rounding depends on its episodes, so the evaluation's whole first stage is repeated.
+    first_stage = evaluator.create_source(Stream.EVALUATION, int(best.state["generation"]))
+    extra_seeds = first_stage.draw_seeds(evaluator.schedule.probe_episodes)[len(seeds) :]
+    tasks = evaluator.problem.get_tasks()
+    [records] = yield [source.create_batch(best.arrays, tasks, np.append(seeds, extra_seeds))]
+    samples = compute_samples(records[0, :, : len(seeds)], config.aggregate)
     estimate = estimate_mean(samples)
     if is_format_1:
         tolerance = FORMAT_1_TOLERANCE if evaluator.problem.policy_model else 1e-9

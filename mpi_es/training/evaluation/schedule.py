@@ -17,7 +17,9 @@ INTERVAL_GROWTH = 0.5
 MIN_INTERVAL, MAX_INTERVAL = 4, 30  # within these multiples of one evaluation's cost.
 PROBED_MISMATCH_INTERVAL = 12  # near the target, probes compare the fidelity levels too
 TRACKING_INTERVAL_GROWTH = 0.05  # has no upper limit, as the best member is always current
-CURVE_POINTS = 20
+CURVE_POINTS, MAX_CURVE_COST_FACTOR = 20, 2  # the factor is relative to the search's cost
+# Low-rank members share a block's matrix products, which an evaluation's few episodes do not.
+LOW_RANK_STEP_COST = 1 / 8
 # Fractions of the search cost.
 PROBE_COST_FRACTION = 0.12
 COMPARISON_COST_FRACTION = 0.05
@@ -28,7 +30,8 @@ NEAR_TARGET_FRACTION = 0.15
 class EvaluationSchedule:
     def __init__(self, config: Config, problem: Problem) -> None:
         self._config, self._problem = config, problem
-        self.probe_episodes = math.ceil(config.eval_episodes / 2)
+        # A smaller block would save little.
+        self.probe_episodes = math.ceil(config.eval_episodes / (2 - problem.evaluates_in_blocks))
         names = (
             *("search_cost", "search_cost_since_evaluation", "steps_since_evaluation"),
             *("evaluation_cost", "probe_cost", "total_probe_cost", "total_comparison_cost"),
@@ -72,8 +75,11 @@ class EvaluationSchedule:
     def is_curve_point_due(
         self, population: Batch, generation: int, env_steps: int, evaluation_count: int
     ) -> bool:
-        config = self._config
-        if evaluation_count >= CURVE_POINTS or config.eval_every:
+        config, state = self._config, self.state
+        if evaluation_count >= CURVE_POINTS or config.eval_every or config.perturbation_rank:
+            return False
+        curve_cost = (evaluation_count - 1) * state["evaluation_cost"]
+        if curve_cost > MAX_CURVE_COST_FACTOR * state["search_cost"]:
             return False
         if config.target is None:
             # Independent of the budget's size, so that an extended run equals a longer one.
@@ -99,8 +105,9 @@ class EvaluationSchedule:
             self._record_evaluation(evaluation, relative_cost)
             if evaluation.plan.is_regular or evaluation.plan.is_probe:
                 probe_score = (evaluation.approximate or evaluation.exact).estimate.mean
-        increment(state["search_cost"], step_count * relative_cost)
-        increment(state["search_cost_since_evaluation"], step_count * relative_cost)
+        cost = step_count * relative_cost * (LOW_RANK_STEP_COST if population.low_rank else 1)
+        increment(state["search_cost"], cost)
+        increment(state["search_cost_since_evaluation"], cost)
         increment(state["steps_since_evaluation"], step_count)
         if (target := self._config.target) is not None:
             returns, step_limit = records[..., RETURN], self._problem.step_limit

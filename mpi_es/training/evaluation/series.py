@@ -10,6 +10,7 @@ from mpi_es.arrays import Floats, Ints, State
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch, Task
 from mpi_es.problems.records import (
+    MAX_EPISODE_STEPS,
     RETURN,
     STEPS,
     compute_early_end_fraction,
@@ -32,9 +33,26 @@ class EpisodeSource:
     seed: int
     stream: Stream
     index: int
+    truncation_limit: int = MAX_EPISODE_STEPS
 
     def draw_seeds(self, count: int) -> Ints:
         return draw_episode_seeds(self.seed, self.stream, self.index, count)
+
+    def create_batch(self, policy: State, tasks: Sequence[Task], seeds: Ints) -> Batch:
+        """Return one policy's whole episodes. `seeds` is (episodes,) or (tasks, episodes)."""
+        task_seeds = np.empty((1, len(tasks), seeds.shape[-1]), np.int64)
+        task_seeds[0] = seeds
+        parameters = policy["parameters"]
+        return Batch(
+            lambda _: parameters[None],
+            tasks,
+            task_seeds,
+            policy["mean"],
+            policy["scale"],
+            low_rank=self.problem.create_block_members(parameters),
+            stream=self.stream,
+            truncation_limit=self.truncation_limit,
+        )
 
 
 class EpisodeSeries:
@@ -64,7 +82,7 @@ class EpisodeSeries:
     def create_batch(self, episode_count: int) -> Batch:
         """The episodes that bring this series to `episode_count`."""
         seeds = self.source.draw_seeds(episode_count)[len(self) :]
-        return create_policy_batch(self.policy.arrays, self._tasks, seeds)
+        return self.source.create_batch(self.policy.arrays, self._tasks, seeds)
 
     def copy(self) -> "EpisodeSeries":
         """For a comparison with an earlier launch, which must not change this launch's records."""
@@ -78,8 +96,13 @@ class EpisodeSeries:
         self.estimate = estimate_mean(self.samples)
 
     def get_evaluated_policy(self, is_held_out: bool = False) -> EvaluatedPolicy:
-        arrays, generation = self.policy.arrays, self.policy.generation
-        policy = EvaluatedPolicy(arrays, generation, self.estimate, None, self.truncated_count)
+        policy = EvaluatedPolicy(
+            self.policy.arrays,
+            self.policy.generation,
+            self.estimate,
+            truncated_count=self.truncated_count,
+            truncation_limit=self.source.truncation_limit,
+        )
         if not is_held_out:
             return policy
         step_limits = self.source.problem.get_step_limits(self._tasks)
@@ -95,14 +118,6 @@ def extend_series(episode_count: int, *all_series: EpisodeSeries) -> Procedure[N
         results = yield [series.create_batch(episode_count) for series in pending]
         for series, records in zip(pending, results, strict=True):
             series.append(records[0])
-
-
-def create_policy_batch(policy: State, tasks: Sequence[Task], seeds: Ints) -> Batch:
-    """One policy's whole episodes. `seeds` has shape (episodes,) or (tasks, episodes)."""
-    task_seeds = np.empty((1, len(tasks), seeds.shape[-1]), np.int64)
-    task_seeds[0] = seeds
-    parameters = policy["parameters"][None]
-    return Batch(lambda _: parameters, tasks, task_seeds, policy["mean"], policy["scale"])
 
 
 def compute_task_returns(records: Floats) -> Floats:
