@@ -54,6 +54,7 @@ UNTRAINED, TRAINED = create_layers(), optimize(create_layers())
         (lambda: create_layers(lambda weight: weight.data.normal_(0, 3)), False),
         (lambda: nn.utils.parametrizations.weight_norm(nn.Linear(3, 1)), False),
         (lambda: nn.LazyLinear(1), False),
+        (lambda: nn.Sequential(nn.AdaptiveAvgPool1d(1), nn.Linear(1, 1)), False),
         (lambda: create_constant(0), False),
         (lambda: UNTRAINED, False),
         (lambda: TRAINED, True),

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 RANDOM_FUNCTION_NAMES = {"rand", "randn", "rand_like", "randn_like", "normal_", "uniform_"}
+CONSTANT_FUNCTION_NAMES = {"constant_", "fill_", "zero_"}
 FINGERPRINT_SIZE = 64
 MIN_BOUND_TEST_SIZE = 32  # a smaller pretrained layer can lie within the default bounds by chance
 WEIGHT_NORM_SUFFIXES = ("weight_g", "original0")  # these parameters are norms of other ones
@@ -45,9 +46,10 @@ class InitializationTracker(TorchFunctionMode):
         result = function(*args, **kwargs or {})
         # Only some initializers dispatch here. The others appear as the callers of their steps.
         modules = getattr(function, "__module__", None), sys._getframe(1).f_globals.get("__name__")
-        is_random = getattr(function, "__name__", None) in RANDOM_FUNCTION_NAMES
+        name = getattr(function, "__name__", None)
+        is_initializer = nn.init.__name__ in modules and name not in CONSTANT_FUNCTION_NAMES
         is_dense = isinstance(result, Tensor) and not (result.is_meta or result.is_sparse)
-        if is_dense and (is_random or nn.init.__name__ in modules):
+        if is_dense and (is_initializer or name in RANDOM_FUNCTION_NAMES):
             self._fingerprints.add(_compute_fingerprint(result))
         return result
 
@@ -59,9 +61,6 @@ class InitializationTracker(TorchFunctionMode):
         parameters = [
             x for name, x in module.named_parameters() if not name.endswith(WEIGHT_NORM_SUFFIXES)
         ]
-        fingerprints = [_compute_fingerprint(x) for x in parameters]
-        if all(len(set(values)) <= 1 for values in fingerprints):
-            return any(map(any, fingerprints))
         # A layer that was created before the factory's call has no recorded values.
         default_ids = {
             id(x)
@@ -69,10 +68,12 @@ class InitializationTracker(TorchFunctionMode):
             if _has_default_bounds(layer)
             for x in layer.parameters(recurse=False)
         }
-        return not all(
-            len(set(values)) <= 1 or values in self._fingerprints or id(x) in default_ids
-            for x, values in zip(parameters, fingerprints, strict=True)
-        )
+        chosen = [x for x in parameters if not (self.has_produced(x) or id(x) in default_ids)]
+        value_sets = [set(_compute_fingerprint(x)) for x in chosen]
+        if len(chosen) == len(parameters):
+            return any(map(any, value_sets))
+        # Beside random parameters, a constant one is an initial value, such as a layer norm's gain.
+        return any(len(values) > 1 for values in value_sets)
 
 
 def _compute_fingerprint(tensor: Tensor) -> tuple[float, ...]:
