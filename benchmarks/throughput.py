@@ -34,9 +34,9 @@ from mpi_es.policies.network_model import NetworkModel
 from mpi_es.problems.backends.base import Episodes
 from mpi_es.problems.backends.compiled import CompiledBackend
 from mpi_es.problems.records import STEPS
+from mpi_es.search.search import Search
 from mpi_es.tasks.compiled import create_simulator
 from mpi_es.tasks.environments import get_step_limit, make_environment
-from mpi_es.training.search import Search
 
 ROOT = Path(__file__).resolve().parent.parent
 MPIRUN = shutil.which("mpirun", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from mpi_es.callbacks.base import Callback as Callback
     from mpi_es.errors import UserError as UserError
     from mpi_es.jit import jitable as jitable
+    from mpi_es.problems.base import Problem as Problem
     from mpi_es.storage.reader import Run as Run
     from mpi_es.storage.reader import load_policy as load_policy
     from mpi_es.storage.reader import load_run as load_run
@@ -23,6 +24,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that reading a run needs neither MPI nor MuJoCo.
 _EXPORT_MODULES = {
     "Callback": "callbacks.base",
+    "Problem": "problems.base",
     "Run": "storage.reader",
     "Strategy": "strategies.base",
     "UserError": "errors",

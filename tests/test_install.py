@@ -54,7 +54,7 @@ def test_installed_package_trains_hopper(tmp_path, run_in_venv, source):
     if source == "wheel":
         run_in_venv("pip", "wheel", "--no-deps", clone)
         [wheel] = tmp_path.glob("*.whl")
-        data_files = [*clone.glob("mpi_es/config/presets/*.toml"), clone / "mpi_es" / "py.typed"]
+        data_files = [*clone.glob("mpi_es/planning/presets/*.toml"), clone / "mpi_es" / "py.typed"]
         with zipfile.ZipFile(wheel) as archive:
             assert {str(file.relative_to(clone)) for file in data_files} <= set(archive.namelist())
         url = wheel.as_uri()

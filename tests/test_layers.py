@@ -13,8 +13,12 @@ PACKAGE = Path(__file__).parent.parent / "mpi_es"
 LAYERS = (  # from the top; the packages on one line do not import each other
     "__main__",
     "cli",
+    "sweep",
     "training analysis",
-    "callbacks",
+    "planning",
+    "scheduling",
+    "evaluation",
+    "search callbacks",
     "distributed storage",
     "problems",
     "tasks policies strategies",
@@ -46,7 +50,6 @@ def imports():
             elif isinstance(node, ast.ImportFrom):
                 assert not node.level, f"{file} has a relative import"
                 names |= {f"{node.module}.{alias.name}" for alias in node.names}
-    found["config"].remove("mpi_es.strategies.base.Strategy")  # deferred until a class is loaded
     return found
 
 

@@ -15,8 +15,8 @@ from benchmarks.defaults.targets import TARGETS
 from benchmarks.defaults.tasks import Task
 from mpi_es.config.parsing import parse
 from mpi_es.distributed.executor import RolloutExecutor
+from mpi_es.planning.planner import resolve_setup
 from mpi_es.problems.records import STEPS
-from mpi_es.training.setup import resolve_setup
 
 RANK_COUNT = 256
 MAX_GENERATIONS = 60

@@ -68,7 +68,7 @@ def read_curves(run: Run, x_name: str, panel_names: Collection[str]) -> RunCurve
     score = Curve(x, scores, errors, Point(end_x, run.score, run.policy_attrs["standard_error"]))
     task_scores = []
     if has_task_panels:
-        results = read_task_scores(run)[0] or [math.nan] * len(run.tasks)
+        results = read_task_scores(run) or [math.nan] * len(run.tasks)
         pairs = zip(task_returns[0].T, results, strict=True)
         task_scores = [Curve(x, y, result=Point(end_x, result)) for y, result in pairs]
 

@@ -32,20 +32,20 @@ def create_table_summary(run: Run) -> Summary:
         **{f"{name}_to_target": _get_last_value(to_target.get(name)) for name in TOTALS_TO_TARGET},
         **{name: attrs[name] for name in TOTALS},
         "core_hours": attrs["core_seconds"] / 3600,
-        "truncated": policy.get("truncated", 0),
-        "ended_early": policy.get("ended_early", np.nan),
+        "truncated": policy["truncated"],
+        "ended_early": policy["ended_early"],
         "config": run.config,
     }
 
 
 def create_detailed_summary(run: Run) -> Summary:
-    counted = [name for name in EVENT_COUNTS if name in run.history]  # format 1 lacks two
+    counted = [name for name in EVENT_COUNTS if name in run.history]
     history = run.history.read(*PHASES, *counted, "cheap_substeps", "restarts", "drifted")
-    task_scores, episode_count = read_task_scores(run)
+    task_scores = read_task_scores(run)
     has_printable_point = "objective" in run.config and run.config["dim"] <= MAX_PRINTED_DIM
     return create_table_summary(run) | {
         "policy_generation": run.policy_attrs["generation"],
-        "score_episodes": run.policy_attrs.get("episodes", episode_count),
+        "score_episodes": run.policy_attrs["episodes"],
         "task_scores": dict(zip(run.tasks, task_scores, strict=False)),
         "best_point": run.parameters.tolist() if has_printable_point else None,
         "time_spent": {phase: float(history[phase].sum()) for phase in PHASES},
@@ -56,20 +56,20 @@ def create_detailed_summary(run: Run) -> Summary:
         "drifted": int(np.count_nonzero(history["drifted"])),
         "notes": run.attrs["notes"],
         **{name: run.attrs[name] for name in PROVENANCE},
-        "hosts": run.attrs.get("hosts", []),  # older files lack it
+        "hosts": run.attrs["hosts"],
     }
 
 
-def read_task_scores(run: Run) -> tuple[list[float], int]:
-    """The best policy's score in each task, and the episode count per task."""
+def read_task_scores(run: Run) -> list[float]:
+    """Return the best policy's score in each task, or an empty list if it has none."""
     if run.policy_attrs["fresh"]:
         returns = run.array("policy/returns")
         with np.errstate(all="ignore"):
-            return returns.mean(axis=1).tolist(), returns.shape[1]
-    rows = run.evaluation.read("generation", "task_return", "episodes")
+            return returns.mean(axis=1).tolist()
+    rows = run.evaluation.read("generation", "task_return")
     for index in np.flatnonzero(rows["generation"] == run.policy_attrs["generation"]):
-        return rows["task_return"][index].tolist(), int(rows["episodes"][index])
-    return [], 0
+        return rows["task_return"][index].tolist()
+    return []
 
 
 def _get_last_value(column: np.ndarray | None) -> Any:

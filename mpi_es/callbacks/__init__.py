@@ -1,1 +1,1 @@
-"""Observers of a run on rank 0: checkpoints, progress lines, TensorBoard and the user's own."""
+"""The `Callback` interface, and the built-in callbacks: progress lines and TensorBoard."""

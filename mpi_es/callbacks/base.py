@@ -5,9 +5,6 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from threading import RLock
-
-    from mpi_es.arrays import State
     from mpi_es.config.schema import Config
     from mpi_es.problems.base import Problem
     from mpi_es.scores import EvaluatedPolicy
@@ -20,8 +17,6 @@ class Training(Protocol):
 
     config: "Config"
     problem: "Problem"
-    state_lock: "RLock"  # held while the state changes
-    is_state_consistent: bool
 
     @property
     def generation(self) -> int: ...
@@ -31,13 +26,6 @@ class Training(Protocol):
 
     @property
     def population(self) -> int: ...
-
-    @property
-    def evaluation_count(self) -> int: ...
-
-    @property
-    def state(self) -> "State":
-        """Everything that a resume needs."""
 
     @property
     def best_policy(self) -> "EvaluatedPolicy": ...

@@ -1,6 +1,5 @@
 """Plain progress lines, which read the same in a terminal and in a batch log."""
 
-import math
 import shlex
 import time
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from mpi_es.callbacks.summary import describe_result, describe_run
 from mpi_es.errors import discard_stdout
 from mpi_es.formats import format_count, format_duration, format_score
 
-COLUMN_HEADERS = ("generation", "steps", "fitness", "evaluation", "steps/s", "elapsed", "time left")
+COLUMN_HEADERS = ("generation", "steps", "fitness", "best score", "steps/s", "elapsed", "time left")
 
 
 class ProgressPoint(NamedTuple):
@@ -27,7 +26,7 @@ class ProgressCallback(Callback):
     ) -> None:
         self._job_description, self._launch_time = job_description, launch_time
         self._get_path = get_path
-        self._score, self._next_line_time = math.nan, 0.0
+        self._next_line_time = 0.0
         self._unprinted: tuple[Record, float] | None = None
 
     def on_start(self, training: Training) -> None:
@@ -41,9 +40,6 @@ class ProgressCallback(Callback):
 
     def on_note(self, text: str) -> None:
         _print_line(f"note: {text}")
-
-    def on_evaluation(self, record: Record) -> None:
-        self._score = record["mean_return"]
 
     def on_generation(self, record: Record) -> None:
         now = time.monotonic()
@@ -73,7 +69,7 @@ class ProgressCallback(Callback):
             f"{point.generation:,}",
             format_count(point.env_steps),
             format_score(record["mean_fitness"]),
-            format_score(self._score),
+            format_score(self._training.best_policy.estimate.mean),
             format_count(speed),
             format_duration(self._training.get_times()["wall_seconds"]),
             self._format_time_left(),

@@ -27,7 +27,7 @@ def run_command(options: argparse.Namespace) -> None:
 
         values = {name: x for name, x in Run(options.run).config.items() if name != "out"}
     else:
-        from mpi_es.training.setup import resolve_setup
+        from mpi_es.planning.planner import resolve_setup
 
         values = resolve_setup(overrides).config.to_dict()
     try:

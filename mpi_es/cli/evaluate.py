@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mpi_es.analysis.text import format_json, format_mean_and_error, format_truncation
-from mpi_es.cli.flags import add_flags, get_specified_settings
+from mpi_es.cli.flags import add_flags, get_help_texts, get_specified_settings
 from mpi_es.config import parsing
 from mpi_es.distributed.launcher import make_startup_error
 from mpi_es.errors import UserError
@@ -19,7 +19,7 @@ def add_command(commands: Any) -> None:
     parser.add_argument("--episodes", metavar="N", help="episodes per environment (50)")
     parser.add_argument("--seed", metavar="N", help="seeds the episodes and --vary (0)")
     parser.add_argument("--json", action="store_true", help="print every return, as JSON")
-    add_flags(parser, ("env", "env_arg", "vary", "rollout"))
+    add_flags(parser, get_help_texts(("env", "env_arg", "vary", "rollout")))
     parser.set_defaults(command=run_command)
 
 

@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
-from mpi_es.config import resolver
-from mpi_es.config.preset_files import list_presets
+from mpi_es.planning import resolver
+from mpi_es.planning.preset_files import list_presets
 
 
 def add_command(commands: Any) -> None:

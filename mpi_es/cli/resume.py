@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from mpi_es.cli.arguments import RUN_HELP
-from mpi_es.cli.flags import add_flags, get_specified_settings
+from mpi_es.cli.flags import add_flags, get_help_texts, get_specified_settings
 from mpi_es.cli.train import estimate_launch_time, skip_garbage_collection
 from mpi_es.config.schema import MUTABLE_ON_RESUME_SETTINGS, SETTINGS
 
@@ -12,11 +12,9 @@ from mpi_es.config.schema import MUTABLE_ON_RESUME_SETTINGS, SETTINGS
 def add_command(commands: Any) -> None:
     parser = commands.add_parser("resume", description="continue or extend a run, on any ranks")
     parser.add_argument("run", metavar="RUN", help=RUN_HELP)
-    add_flags(parser, MUTABLE_ON_RESUME_SETTINGS)
     # The other settings are parsed too, so that the error can say why they are rejected.
-    add_flags(
-        parser, (name for name in SETTINGS if name not in MUTABLE_ON_RESUME_SETTINGS), hidden=True
-    )
+    hidden = dict.fromkeys(SETTINGS, argparse.SUPPRESS)
+    add_flags(parser, hidden | get_help_texts(MUTABLE_ON_RESUME_SETTINGS))
     parser.set_defaults(command=run_command)
 
 

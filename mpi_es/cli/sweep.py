@@ -28,6 +28,6 @@ def add_command(commands: Any) -> None:
 
 def run_command(options: argparse.Namespace) -> int:
     launch_time = estimate_launch_time()
-    from mpi_es.training.sweep import run_sweep
+    from mpi_es.sweep.runner import run_sweep
 
     return run_sweep(options.grid, options.config, get_specified_settings(options), launch_time)

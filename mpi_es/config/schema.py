@@ -6,16 +6,12 @@ from typing import Any
 from mpi_es.callbacks.settings import OutputSettings
 from mpi_es.config.fields import SettingsGroup, get_fields
 from mpi_es.distributed.settings import ExecutorSettings
+from mpi_es.evaluation.settings import EvaluationSettings
 from mpi_es.policies.settings import PolicySettings
 from mpi_es.problems.settings import EnvironmentSettings, FidelitySettings, ObjectiveSettings
+from mpi_es.search.settings import EpisodeHeuristicSettings, SearchSettings
 from mpi_es.strategies.settings import StrategyChoice, StrategySettings
-from mpi_es.training.settings import (
-    EpisodeHeuristicSettings,
-    EvaluationSettings,
-    RunSettings,
-    SearchSettings,
-    TerminationSettings,
-)
+from mpi_es.training.settings import RunSettings, TerminationSettings
 
 GROUPS = {  # the sections of --help
     "environment": get_fields(EnvironmentSettings),

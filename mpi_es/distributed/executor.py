@@ -16,7 +16,8 @@ from mpi_es.distributed.work_stealing import MAX_CLAIM_PARAMETERS, WorkStealingS
 from mpi_es.policies.normaliser import count_moments
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch
-from mpi_es.problems.records import is_skipped
+from mpi_es.problems.records import Records, is_skipped, name_columns
+from mpi_es.seeds import Stream
 
 FAILURE_FLAG = len(STOP_REASONS)  # the index that follows the flags of the stop reasons
 
@@ -25,9 +26,9 @@ class StopRequested(Exception):
     """Raised on all ranks together. The argument is one of `STOP_REASONS`."""
 
 
-class RolloutResults(NamedTuple):
-    results: list[Floats]  # per batch, with the shape (members, tasks, episodes, record_size)
-    moments: Ints
+class BatchResult(NamedTuple):
+    records: Records  # with the shape (members, tasks, episodes)
+    moments: Ints  # of the observations; empty unless the batch collects them
 
 
 class RolloutExecutor:
@@ -58,34 +59,34 @@ class RolloutExecutor:
         # One allreduce sums the stop flags, the busy times, the note count, the episode counts per
         # rank and the moments. They are integers, so the order of summation cannot change them.
         bounds = [0, *itertools.accumulate((FAILURE_FLAG + 1, 2, 1, communicator.size))]
-        self._fields = [slice(*pair) for pair in itertools.pairwise([*bounds, None])]
+        self._header_fields = [slice(*pair) for pair in itertools.pairwise(bounds)]
         self._header_size = bounds[-1]
 
-    def run_episodes(
-        self, evaluation_batches: Sequence[Batch], population_batch: Batch | None = None
-    ) -> RolloutResults:
+    def run_episodes(self, batches: Sequence[Batch]) -> list[BatchResult]:
         """Run every episode of every batch. All ranks call this together."""
         communicator, start_time = self._communicator, time.perf_counter()
-        should_pause = population_batch and self._stop_monitor.should_pause
+        has_search = any(batch.stream == Stream.SEARCH for batch in batches)
+        should_pause = has_search and self._stop_monitor.should_pause
         if should_pause and communicator.allreduce_sum(np.array([int(should_pause())]))[0]:
             raise StopRequested("SIGUSR1")  # a checkpoint, with no final evaluation
-        batches = [*evaluation_batches, *([population_batch] if population_batch else [])]
         offsets = [0, *itertools.accumulate(batch.seeds.size for batch in batches)]
-        has_products = any(batch.samples_inputs for batch in batches)
-        moment_count = count_moments(self._problem.observation_size, has_products)
-        totals = np.zeros(self._header_size + moment_count, np.int64)
-        stop_flags, busy_nanoseconds, note_count, row_counts, moments = (
-            totals[field] for field in self._fields
-        )
+        bounds = [
+            *itertools.accumulate(map(self._count_moments, batches), initial=self._header_size)
+        ]
+        totals = np.zeros(bounds[-1], np.int64)
+        stop_flags, busy_nanoseconds, note_count, row_counts = [
+            totals[x] for x in self._header_fields
+        ]
+        moments = [totals[start:stop] for start, stop in itertools.pairwise(bounds)]
         chunks = [np.empty((0, 1 + self._problem.record_size))]
         self._supervisor.activate()
         communicator.control.poll()  # even if this rank gets no episodes
         try:
             for index, batch in enumerate(batches):
                 batch_start = time.perf_counter_ns()
-                chunks += self._run_claims(batch, index, offsets[index], moments)
-                is_population = int(batch is population_batch)
-                busy_nanoseconds[is_population] += time.perf_counter_ns() - batch_start
+                chunks += self._run_claims(batch, index, offsets[index], moments[index])
+                is_search = int(batch.stream == Stream.SEARCH)
+                busy_nanoseconds[is_search] += time.perf_counter_ns() - batch_start
         except RolloutCancelled:
             stop_flags[FAILURE_FLAG] = communicator.control.has_failure
             if reason := self._stop_monitor.get_stop_reason():
@@ -105,24 +106,33 @@ class RolloutExecutor:
                 communicator.control.raise_failure()
             raise StopRequested(STOP_REASONS[stop_flags.nonzero()[0][0]])
         rows = communicator.allgather(local_rows, row_counts)
-        records = np.empty((len(rows), self._problem.record_size))
-        records[rows[:, 0].astype(np.int64)] = rows[:, 1:]
+        ordered_rows = np.empty((len(rows), self._problem.record_size))
+        ordered_rows[rows[:, 0].astype(np.int64)] = rows[:, 1:]
+        records = name_columns(ordered_rows)
         if self._is_skip_note_pending:
             self._note_first_skipped_error(records)
         if note_count[0]:
             self._gather_problem_notes()
-        results = [
-            records[offsets[index] : offsets[index + 1]].reshape(*batch.seeds.shape, -1)
-            for index, batch in enumerate(batches)
+        self._record_times(time.perf_counter() - start_time, busy_nanoseconds, has_search)
+        return [
+            BatchResult(records[offsets[i] : offsets[i + 1]].reshape(batch.seeds.shape), moments[i])
+            for i, batch in enumerate(batches)
         ]
 
-        evaluating, playing = (x / (1e9 * communicator.size) for x in busy_nanoseconds.tolist())
-        waiting = time.perf_counter() - start_time - playing - evaluating
+    def _count_moments(self, batch: Batch) -> int:
+        if not (batch.updates_normaliser or batch.samples_inputs):
+            return 0
+        return count_moments(self._problem.observation_size, batch.samples_inputs)
+
+    def _record_times(self, elapsed: float, busy_nanoseconds: Ints, has_search: bool) -> None:
+        """`busy_nanoseconds` has all ranks' totals in evaluation episodes and search episodes."""
+        rank_count = self._communicator.size
+        evaluating, playing = (total / (1e9 * rank_count) for total in busy_nanoseconds.tolist())
+        waiting = elapsed - playing - evaluating
         self.seconds["playing"] += playing
         self.seconds["evaluating"] += evaluating
         self.seconds["waiting"] += waiting
-        self.seconds["evaluation_waiting"] += 0.0 if population_batch else waiting
-        return RolloutResults(results, moments)
+        self.seconds["evaluation_waiting"] += 0.0 if has_search else waiting
 
     def _run_claims(
         self, batch: Batch, batch_index: int, offset: int, moments: Ints
@@ -140,7 +150,7 @@ class RolloutExecutor:
             scheduler.record_duration(len(rows), time.perf_counter() - start_time)
             yield rows
 
-    def _note_first_skipped_error(self, records: Floats) -> None:
+    def _note_first_skipped_error(self, records: Records) -> None:
         if is_skipped(records).any():
             self._is_skip_note_pending = False
             texts = self._communicator.allgather_objects(self._supervisor.first_skipped_error)

@@ -42,5 +42,5 @@ def load_model(text: str, factory: str | Factory | None = None) -> PolicyModel:
     clip = math.inf if values.get("raw_inputs") else CLIP
     model = create_model(*layers, spaces, factory, clip, values.get("seed", 0))
     if isinstance(model, ConvolutionalModel):
-        return replace(model, frame_version=values.get("frame_version", 1))
+        return replace(model, frame_version=values["frame_version"])
     return model

@@ -32,7 +32,7 @@ class PolicySettings(SettingsGroup):
     hidden: tuple[int, ...] = setting(
         (),
         list_of(count(1), min_length=0),
-        "hidden layer widths (mlp: 64 64; rnn: 32; cnn on images: 512)",
+        "hidden layer widths",
     )
     bias: bool = setting(True, SWITCH, "give each layer biases")
     normalise: bool = setting(

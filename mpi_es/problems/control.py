@@ -1,26 +1,19 @@
 """Gymnasium environments and a policy model as a `Problem`."""
 
 import itertools
-import math
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
 
 import numpy as np
-from gymnasium.spaces import Space, flatdim
 
 from mpi_es.arrays import Floats, Ints
 from mpi_es.config.schema import Config
 from mpi_es.errors import UserError
-from mpi_es.policies.convolutional_model import ConvolutionalModel
-from mpi_es.policies.factory import create_model
 from mpi_es.policies.model import PolicyModel
-from mpi_es.policies.module_model import ModuleModel
-from mpi_es.policies.move_scorer import MoveScorer
 from mpi_es.policies.network_model import NetworkModel
-from mpi_es.policies.normaliser import CLIP, Normaliser, create_moments
-from mpi_es.policies.spaces import list_ignored_entries, remove_text_entries, require_same_spaces
+from mpi_es.policies.normaliser import Normaliser, create_moments
+from mpi_es.policies.spaces import list_ignored_entries
 from mpi_es.problems.backends.base import Episodes, Poll
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch, Task
@@ -47,34 +40,28 @@ class ControlProblem(Problem):
     def __init__(
         self,
         config: Config,
+        environments: Sequence[Environment],
+        model: PolicyModel,
         collects_descriptors: bool = False,
         checks_vary: bool = True,
-        saved_model: PolicyModel | None = None,
-        previous_model: PolicyModel | None = None,
     ) -> None:
         """With `checks_vary`, `prepare` rejects a `--vary` name that has no effect."""
         self._config, self.names = config, list(config.env)
         self._collects_descriptors, self._checks_vary = collects_descriptors, checks_vary
-        with ExitStack() as stack:
-            self.environments = [
-                stack.enter_context(closing(Environment(name, config.env_arg, config.draws + 2)))
-                for name in config.env
-            ]
-            self._randomizers = [
-                e.create_randomizer(config.vary) for e in self.environments if config.vary
-            ]
-            self.policy_model = model = _create_model(config, self.environments, saved_model)
-            if isinstance(model, ModuleModel) and isinstance(previous_model, ModuleModel):
-                model.reuse_module(previous_model)
-            self.dim, self.observation_size = model.dim, model.observation_size
-            self._validate_settings()
-            stack.enter_context(model.limit_threads())
-            self._blocks = stack.enter_context(closing(BlockRunner(self.environments)))
-            self._exit_stack = stack.pop_all()
-        for environment in self.environments:
+        self.environments, self.policy_model = environments, model
+        self.dim, self.observation_size = model.dim, model.observation_size
+        self._randomizers = [e.create_randomizer(config.vary) for e in environments if config.vary]
+        if config.cheap_substeps and not hasattr(environments[0].env.unwrapped, "frame_skip"):
+            raise UserError(
+                f"--cheap-substeps needs a MuJoCo task, not {self.names[0]}. Remove it."
+            )
+        self._exit_stack, self._blocks = ExitStack(), BlockRunner(environments)
+        for environment in environments:
             environment.set_policy_model(model)
-            if environment.has_unbounded_episodes:
-                self.search_step_limit = SEARCH_STEP_LIMIT
+            self._exit_stack.callback(environment.close)
+        self._exit_stack.enter_context(model.limit_threads())
+        self._exit_stack.callback(self._blocks.close)
+        self.search_step_limit = get_search_step_limit(environments)
         self.step_limit = self.environments[0].step_limit
         # A block runs on one rank, which pays only if the network costs more than the environment.
         is_wide = model.dim >= MIN_WIDE_BLOCK_DIM and config.policy != "cnn"
@@ -242,15 +229,9 @@ class ControlProblem(Problem):
             records.append(environment.run_episodes(task, episodes, poll, batch.truncation_limit))
         return records[0] if len(records) == 1 else np.concatenate(records)
 
-    def _validate_settings(self) -> None:
-        config, name = self._config, self.names[0]
-        if len(config.input_weights) > self.observation_size:
-            raise UserError(
-                f"--input-weights has {len(config.input_weights)} numbers, and an observation of "
-                f"{name} has {self.observation_size}. Give at most that many."
-            )
-        if config.cheap_substeps and not hasattr(self.environments[0].env.unwrapped, "frame_skip"):
-            raise UserError(f"--cheap-substeps needs a MuJoCo task, not {name}. Remove it.")
+
+def get_search_step_limit(environments: Sequence[Environment]) -> int | None:
+    return SEARCH_STEP_LIMIT if any(e.has_unbounded_episodes for e in environments) else None
 
 
 def _find_common_descriptor_size(runners: Sequence[TrialRunner]) -> int:
@@ -258,39 +239,3 @@ def _find_common_descriptor_size(runners: Sequence[TrialRunner]) -> int:
     if len(set(sizes.values())) > 1:
         raise UserError(f"expected descriptors of one length in all environments, got {sizes}.")
     return max(sizes.values())
-
-
-def _create_model(
-    config: Config, environments: Sequence[Environment], saved_model: PolicyModel | None
-) -> PolicyModel:
-    first = environments[0]
-    for other in environments:
-        require_same_spaces(first.env, first.name, other.env, other.name)
-    spaces = remove_text_entries(first.env.observation_space), first.env.action_space
-    for kind, space in zip(("observation", "action"), spaces, strict=True):
-        if not flatdim(space):
-            fix = "an actuator" if kind == "action" else "an input"
-            raise UserError(f"the {kind} space of {first.name} is empty: {space}. Add {fix}.")
-    if not first.env.metadata.get("scores_moves"):
-        return _create_network_model(config, spaces, saved_model)
-    if config.policy != "linear" or config.bias or config.normalise or config.input_weights:
-        raise UserError(
-            f"the policy of {first.name} is a linear value function of unscaled features. "
-            "Use --policy linear --no-bias --no-normalise, and no --input-weights."
-        )
-    return MoveScorer(*spaces)
-
-
-def _create_network_model(
-    config: Config, spaces: tuple[Space, Space], saved_model: PolicyModel | None
-) -> PolicyModel:
-    """A saved policy acts as it was trained only with the `clip` and `seed` of its model."""
-    clip = CLIP if config.normalise else saved_model.clip if saved_model else math.inf
-    seed = int(create_generator(config.seed, Stream.WEIGHTS).integers(2**32))
-    seed = saved_model.seed if isinstance(saved_model, ModuleModel) else seed
-    model = create_model(
-        config.policy, config.hidden, config.bias, spaces, config.policy, clip, seed
-    )
-    if isinstance(model, ConvolutionalModel) and isinstance(saved_model, ConvolutionalModel):
-        return replace(model, frame_version=saved_model.frame_version)
-    return model

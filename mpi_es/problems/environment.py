@@ -4,13 +4,14 @@ import copy
 import functools
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
 
 from mpi_es.arrays import Floats
+from mpi_es.config.schema import Config
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.spaces import require_same_spaces
 from mpi_es.problems.backends.base import NO_LIMIT, Episodes, Poll, RolloutBackend
@@ -170,6 +171,17 @@ class Environment:
         if environments.has_persistent_box2d_world(env):
             return GymnasiumBackend(env, self.policy_model, functools.partial(self._make_env, key))
         return GymnasiumBackend(env, self.policy_model)
+
+
+@contextmanager
+def open_environments(config: Config) -> Iterator[list[Environment]]:
+    """Yield a run's environments. They are closed only if the block raises."""
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(closing(Environment(name, config.env_arg, config.draws + 2)))
+            for name in config.env
+        ]
+        stack.pop_all()
 
 
 def _get_instance_key(task: Task) -> InstanceKey:

@@ -1,5 +1,6 @@
-"""The layout of an episode's record: one row of float64, so that ranks gather it in one call."""
+"""An episode's record: a row of float64 in back ends and in MPI, and named columns elsewhere."""
 
+import functools
 import math
 from collections.abc import Sequence
 from enum import IntEnum
@@ -7,6 +8,7 @@ from enum import IntEnum
 import numpy as np
 
 RETURN, STEPS, STATUS, DESCRIPTOR = range(4)  # the descriptor fills all remaining columns
+Records = np.ndarray  # a structured array with the columns of `name_columns`
 
 
 class Status(IntEnum):
@@ -20,17 +22,28 @@ class Status(IntEnum):
 MAX_EPISODE_STEPS = 100_000
 
 
-def is_skipped(records: np.ndarray) -> np.ndarray:
+def name_columns(rows: np.ndarray) -> Records:
+    """Return a view of `rows` in which named columns replace the last axis."""
+    return rows.view(_get_record_dtype(rows.shape[-1]))[..., 0]
+
+
+@functools.cache
+def _get_record_dtype(record_size: int) -> np.dtype:
+    scalars = [(name, np.float64) for name in ("return", "steps", "status")]
+    return np.dtype([*scalars, ("descriptor", np.float64, (record_size - DESCRIPTOR,))])
+
+
+def is_skipped(records: Records) -> np.ndarray:
     """A mask of the episodes that `--on-error skip` left without a return."""
-    return records[..., STATUS] >= int(Status.FAILED)
+    return records["status"] >= int(Status.FAILED)
 
 
-def compute_early_end_fraction(records: np.ndarray, step_limits: Sequence[int | None]) -> float:
+def compute_early_end_fraction(records: Records, step_limits: Sequence[int | None]) -> float:
     """Of the (tasks, episodes) records that were not skipped. NaN if no task has a step limit."""
     limits = np.array([limit or 0 for limit in step_limits])[:, None]
-    is_early = (records[..., STEPS] < limits)[(limits > 0) & ~is_skipped(records)]
+    is_early = (records["steps"] < limits)[(limits > 0) & ~is_skipped(records)]
     return float(is_early.mean()) if is_early.size else math.nan
 
 
-def count_truncated(records: np.ndarray) -> int:
-    return int(np.count_nonzero(records[..., STATUS] == Status.TRUNCATED))
+def count_truncated(records: Records) -> int:
+    return int(np.count_nonzero(records["status"] == Status.TRUNCATED))

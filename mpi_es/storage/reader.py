@@ -11,10 +11,10 @@ import h5py
 import numpy as np
 
 from mpi_es.arrays import Floats, State, allocate_vector, create_view
-from mpi_es.config.schema import SETTINGS, STRATEGY_SETTINGS, Config
 from mpi_es.errors import UserError, make_unknown_name_error
 from mpi_es.storage.layout import SHARED_ATTRIBUTE
 from mpi_es.storage.lock import is_locked
+from mpi_es.storage.migrations import upgrade_policy_attributes, upgrade_root_attributes
 from mpi_es.storage.opening import find_run_file, read_run_file, read_with_raw_file, retry_if_stale
 
 if TYPE_CHECKING:
@@ -127,11 +127,11 @@ class Run:
         return f"<Run {self.folder}: {self.status}, score {self.score:.6g}>"
 
     def _read_metadata(self, file: h5py.File) -> None:
-        self.attrs = _read_attributes(file)
+        self.attrs = upgrade_root_attributes(_read_attributes(file))
         if missing := REQUIRED_ATTRIBUTES - self.attrs.keys():
             raise KeyError(missing)
-        self.config = self.attrs["config"] = _add_default_settings(self.attrs["config"])
-        self.policy_attrs = _read_attributes(file["policy"])
+        self.config = self.attrs["config"]
+        self.policy_attrs = upgrade_policy_attributes(_read_attributes(file["policy"]), file)
         self.history = Table(self._absolute_path, file["history"])
         self.evaluation = Table(self._absolute_path, file["evaluation"])
 
@@ -182,19 +182,6 @@ def load_policy(path: str | os.PathLike[str], factory: "str | Factory | None" = 
     A run of your own PyTorch module needs its `factory`, as a callable or as "MODULE:FACTORY".
     """
     return Run(path).policy(factory)
-
-
-def _add_default_settings(config: dict[str, Any]) -> dict[str, Any]:
-    """A setting that is newer than the file gets its default, which preserves earlier behavior."""
-    defaults = json.loads(_get_default_settings_json("objective" in config))
-    return config | {name: value for name, value in defaults.items() if name not in config}
-
-
-@cache
-def _get_default_settings_json(is_objective: bool) -> str:
-    defaults: dict[str, Any] = {name: SETTINGS[name].default for name in STRATEGY_SETTINGS}
-    config = Config(objective="MODULE:FUNCTION" if is_objective else None, **defaults)
-    return json.dumps(config.to_dict())
 
 
 def _read_group(

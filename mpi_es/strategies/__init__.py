@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from mpi_es.config.fields import setting
 from mpi_es.config.values import choice, count, number
-from mpi_es.strategies.registry import BUILTIN_STRATEGIES, load_strategy_class
+from mpi_es.strategies.registry import BUILTIN_STRATEGIES
 from mpi_es.strategies.settings import StrategySettings
 
 __all__ = [
@@ -63,6 +63,8 @@ _MODULES = {
 
 def __getattr__(name: str) -> Any:
     if name == "STRATEGIES":
+        from mpi_es.strategies.loading import load_strategy_class
+
         return {algo: load_strategy_class(algo) for algo in BUILTIN_STRATEGIES}
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""The update rule of `--algo auto`. `training/auto` chooses its settings and restarts it."""
+"""The update rule of `--algo auto`. Its calibration and its scheduler are separate."""
 
 import math
 
@@ -29,7 +29,6 @@ class Auto(GaussianStrategy):
     mirrored = True
     updates_when_flat = True
     members_per_seed = 8
-    is_self_tuning = True
     sigma_fraction = FIXED_SIGMA_FRACTION
     preconditioner: Preconditioner | None = None  # set before `ask`, for that generation
 
@@ -44,10 +43,6 @@ class Auto(GaussianStrategy):
     def create_state(self) -> State:
         exponent = SIGMA_EXPONENTS[int(self.state["restarts"]) % len(SIGMA_EXPONENTS)]
         return {"sigma": np.array(self.settings.sigma * self.settings.sigma_range**exponent)}
-
-    def restart_from(self, mean: Floats, restart_count: int) -> None:
-        self._initial_mean = mean
-        self._reset(restart_count)
 
     def load_state(self, saved: State) -> None:
         super().load_state(saved)

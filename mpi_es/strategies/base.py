@@ -142,9 +142,14 @@ class Strategy(StrategyHooks):
         if self.settings.restarts > int(self.state["restarts"]) and self.converged:
             self.restart()
 
-    def restart(self) -> None:
-        """Return to the initial mean and sigma, with a new seed. The best point is kept."""
-        self._reset(int(self.state["restarts"]) + 1)
+    def restart(self, restart_count: int | None = None, mean: Floats | None = None) -> None:
+        """Return to the initial sigma, and to `mean` or the initial mean. The best point is kept.
+
+        `restart_count` determines the new seed, and is by default one more than before.
+        """
+        if mean is not None:
+            self._initial_mean = self._full_space.select_free_coordinates(mean)
+        self._reset(int(self.state["restarts"]) + 1 if restart_count is None else restart_count)
 
     def load_state(self, saved: State) -> None:
         """Continue from a saved `state`. An array that `saved` lacks keeps its initial value."""

@@ -26,7 +26,6 @@ class StrategyHooks(ABC):
     mirrored = False  # if true, members 2k and 2k + 1 have opposite perturbations
     updates_when_flat = False  # whether `update` is called when all fitnesses are equal
     members_per_seed = 0  # consecutive ones that share seeds with --no-common-seeds; 0 is a pair
-    is_self_tuning: ClassVar[bool] = False  # whether `training/auto` calibrates and restarts it
 
     # `Strategy` sets these before it calls `create_state`.
     dim: int  # excludes the coordinates that equal bounds fix

@@ -1,7 +1,6 @@
 """Validate a strategy's settings and fill in its defaults."""
 
 from dataclasses import MISSING
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from mpi_es.arrays import Floats
 from mpi_es.config.fields import get_fields, parse_value
 from mpi_es.config.values import normalize_name
 from mpi_es.errors import UserError
+from mpi_es.strategies.hooks import StrategyHooks
 from mpi_es.strategies.settings import (
     SIGMA_RANGE,
     StrategySettings,
@@ -19,11 +19,10 @@ from mpi_es.strategies.settings import (
 )
 from mpi_es.strategies.space import SearchSpace, require_length
 
-if TYPE_CHECKING:
-    from mpi_es.strategies.base import Strategy
 
-
-def resolve_settings(strategy: "type[Strategy]", space: SearchSpace, specified: Values) -> Values:
+def resolve_settings(
+    strategy: type[StrategyHooks], space: SearchSpace, specified: Values
+) -> Values:
     """Precedence: `get_defaults` < the space's defaults < the fields' defaults < `specified`."""
     entries = get_strategy_fields(strategy.Settings)
     values = {name: x.default for name, x in entries.items() if x.default not in (None, MISSING)}
@@ -70,7 +69,7 @@ def reduce_sigma(values: Values, space: SearchSpace) -> Values:
     return values | {"sigma": float(np.sqrt(np.mean(np.square(get_free_sigma(values, space)))))}
 
 
-def _get_defaults(strategy: "type[Strategy]", space: SearchSpace, values: Values) -> Values:
+def _get_defaults(strategy: type[StrategyHooks], space: SearchSpace, values: Values) -> Values:
     dim = space.free_dim
     population = compute_default_population(dim)
     population += population % 2 * values.get("mirrored", strategy.mirrored)
@@ -78,7 +77,7 @@ def _get_defaults(strategy: "type[Strategy]", space: SearchSpace, values: Values
     return defaults | strategy.get_defaults(dim, reduce_sigma(values, space))
 
 
-def _check_population(strategy: "type[Strategy]", population: int, is_mirrored: bool) -> None:
+def _check_population(strategy: type[StrategyHooks], population: int, is_mirrored: bool) -> None:
     if population < strategy.min_population:
         raise UserError(
             f"a population of {population} is too small for {strategy.name}. "

@@ -1,28 +1,27 @@
 """Notes on what the user should know of a search: above all, that it is not improving."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mpi_es.arrays import Floats
 from mpi_es.callbacks.base import Record
 from mpi_es.formats import format_duration, format_plural, format_score
-from mpi_es.problems.records import STATUS, Status
-from mpi_es.training.search import Search
+from mpi_es.problems.records import Records, Status
+from mpi_es.scheduling.scheduler import Scheduler
 
 # Consecutive generations of equal fitnesses: during a launch, and at its end if all were so.
 FLAT_GENERATIONS, MIN_FLAT_GENERATIONS = 100, 10
 
 
 class Diagnostics:
-    def __init__(self, search: Search, sign: int, note: Callable[[str], None]) -> None:
-        self._search, self._sign, self._note = search, sign, note
+    def __init__(self, scheduler: Scheduler, sign: int, note: Callable[[str], None]) -> None:
+        self._scheduler, self._sign, self._note = scheduler, sign, note
         self._reported: set[str] = set()
         self._failed_count = self._timed_out_count = 0  # in this launch
         self._generation_count = self._flat_count = 0
 
     def check_resume(self, termination_reason: str | None) -> None:
-        if self._search.strategy.converged:
+        if self._scheduler.has_converged:
             self._note("this run has converged. To search further, use --warm-start")
         elif termination_reason:
             self._note(
@@ -38,18 +37,18 @@ class Diagnostics:
                 "more ranks, or start a run with a smaller --population or a --horizon"
             )
 
-    def count_statuses(self, records: Floats) -> Record:
+    def count_statuses(self, batch_records: Sequence[Records]) -> Record:
         """The history columns for a generation's episode records."""
-        statuses = records[..., STATUS].astype(np.intp).ravel()
+        statuses = np.concatenate([x["status"].ravel() for x in batch_records]).astype(np.intp)
         self._counts = counts = np.bincount(statuses, minlength=len(Status)).tolist()
         self._failed_count += counts[Status.FAILED]
         self._timed_out_count += counts[Status.TIMED_OUT]
         return {"failed": counts[Status.FAILED], "timed_out": counts[Status.TIMED_OUT]}
 
     def check_generation(self, record: Record, is_noisy_objective: bool) -> None:
-        search, self._record = self._search, record
+        search, self._record = self._scheduler.evaluated_search, record
         self._generation_count += 1
-        self._flat_count = self._flat_count + 1 if search.is_flat else 0
+        self._flat_count = self._flat_count + 1 if self._scheduler.is_flat else 0
         if self._flat_count == FLAT_GENERATIONS:
             self._report_flat_fitness()
         if 2 * self._counts[Status.DIVERGED] > sum(self._counts):
@@ -68,7 +67,9 @@ class Diagnostics:
         if is_noisy_objective:
             self._report("noisy", "the objective is noisy, so scores are means of repeated calls")
         if search.restart_count > record["restarts"]:
-            self._report("restart", f"the search stagnated and {search.restart_description}")
+            self._report(
+                "restart", f"the search stagnated and {self._scheduler.restart_description}"
+            )
         elif (level := search.fidelity.level).key != record["cheap_substeps"]:
             text = "the approximate physics disagreed with the exact one, or the search stagnated"
             self._report(level.description, f"{text}: continuing with {level.description}")

@@ -8,7 +8,7 @@ from typing import Any
 
 from mpi_es.arrays import State, extract_group
 from mpi_es.callbacks.base import Callback
-from mpi_es.callbacks.checkpoint import CheckpointCallback
+from mpi_es.callbacks.group import CallbackGroup, create_callbacks, get_callback_names
 from mpi_es.callbacks.progress import ProgressCallback
 from mpi_es.callbacks.tensorboard import TensorBoardCallback
 from mpi_es.config.parsing import Overrides
@@ -21,18 +21,20 @@ from mpi_es.distributed.startup import INSTALL_HINT
 from mpi_es.distributed.stop_signals import StopSignalMonitor
 from mpi_es.distributed.synchronization import compute_checksum
 from mpi_es.formats import format_plural
-from mpi_es.scores import get_sign
+from mpi_es.planning.planner import resolve_setup
+from mpi_es.planning.resumption import restore_setup
+from mpi_es.planning.setup import Setup
+from mpi_es.planning.warm_start import create_origin
+from mpi_es.search.strategy_factory import count_noise_values
 from mpi_es.training.agreement import require_equal_settings
-from mpi_es.training.callback_group import CallbackGroup, create_callbacks, get_callback_names
-from mpi_es.training.large_policy import count_noise_values
+from mpi_es.training.checkpoints import Checkpointer
+from mpi_es.training.output import RunOutput
 from mpi_es.training.precompile import precompile_update
 from mpi_es.training.provenance import HostsByCpu, collect_provenance, gather_hosts
 from mpi_es.training.run_directory import RunDirectory, SavedRun
-from mpi_es.training.setup import Setup, resolve_setup, restore_setup
 from mpi_es.training.state import TrainingState
 from mpi_es.training.timer import PhaseTimer
 from mpi_es.training.trainer import Trainer
-from mpi_es.training.warm_start import create_origin
 
 
 class Job:
@@ -66,7 +68,7 @@ class Job:
         require_equal_settings(self._communicator, changes | {"path": os.fspath(path)})
         saved = run_and_share(self._communicator, lambda: self.directory.reopen(path))
         if callbacks is None:
-            callbacks = create_callbacks(saved.attributes.get("callbacks", "").split())
+            callbacks = create_callbacks(saved.attributes["callbacks"].split())
         get_callback_names(callbacks)
         self._report_compilation(saved.attributes["config"] | changes)
         origin = extract_group(saved.state, "origin")
@@ -102,31 +104,31 @@ class Job:
         noise = SharedNoise(communicator, config.seed, count_noise_values(config, problem))
         executor = create_executor(communicator, problem, stop_monitor, config)
         previous = saved.attributes if saved else {}
-        callbacks, hosts = CallbackGroup(), gather_hosts(communicator)
+        output, hosts = RunOutput(CallbackGroup()), gather_hosts(communicator)
         if communicator.rank == 0:
-            callbacks = self._create_callbacks(
+            output = self._create_output(
                 setup, hosts, previous, compute_checksum([noise.block]), user_callbacks
             )
-        executor.on_note = callbacks.emit_note
+        executor.on_note = output.emit_note
         timer = PhaseTimer(executor.seconds, stop_monitor.launch_time, communicator.size, previous)
-        training = TrainingState(config, problem, noise, origin, timer, callbacks)
+        training = TrainingState(config, problem, noise, origin, timer, output.callbacks)
         if saved:
             training.load_state(saved.state, saved.policy._replace(arrays={**saved.policy.arrays}))
             saved.release_arrays()
         for note in (*notes, *communicator.stall_monitor.get_notes()):
-            callbacks.emit_note(note)
+            output.emit_note(note)
         if config.time_limit:
             stop_monitor.deadline = stop_monitor.launch_time + config.time_limit
-        Trainer(training, communicator, executor, stop_monitor, callbacks).train()
+        Trainer(training, communicator, executor, stop_monitor, output).train()
 
-    def _create_callbacks(
+    def _create_output(
         self,
         setup: Setup,
         hosts: HostsByCpu,
         previous: dict[str, Any],
         noise_checksum: int,
         user_callbacks: Sequence[Callback],
-    ) -> CallbackGroup:
+    ) -> RunOutput:
         communicator, config, writer = self._communicator, setup.config, self.directory.writer
         attributes = collect_provenance(setup, communicator, hosts, previous)
         attributes["noise_checksum"] = noise_checksum
@@ -139,14 +141,15 @@ class Job:
             displays.append(ProgressCallback(description, launch_time, self.directory.get_path))
         if config.tensorboard:
             displays.append(TensorBoardCallback(writer.directory / "tensorboard"))
-        checkpoint = CheckpointCallback(writer, attributes)
-        callbacks = CallbackGroup(checkpoint, displays, user_callbacks, get_sign(config.minimize))
+        output = RunOutput(
+            CallbackGroup(displays, user_callbacks), Checkpointer(writer, attributes)
+        )
         if communicator.library == "none":
-            callbacks.emit_note(
+            output.emit_note(
                 f"no MPI library, so one process does all the work. For more, {INSTALL_HINT}"
             )
         if previous.get("noise_checksum", noise_checksum) != noise_checksum:
-            callbacks.emit_note(
+            output.emit_note(
                 "NumPy's random numbers have changed, so the run continues on new noise"
             )
-        return callbacks
+        return output

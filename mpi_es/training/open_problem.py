@@ -17,16 +17,15 @@ from mpi_es.distributed.executor import RolloutExecutor, StopRequested, create_e
 from mpi_es.distributed.startup import join_job
 from mpi_es.distributed.synchronization import compute_checksum
 from mpi_es.errors import UserError
+from mpi_es.planning.planner import Planner
+from mpi_es.planning.warm_start import create_origin, load_saved_model
 from mpi_es.policies.policy import Policy
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch
 from mpi_es.problems.factory import create_problem
-from mpi_es.problems.records import DESCRIPTOR, RETURN, STEPS
 from mpi_es.scores import aggregate_tasks, compute_mean, get_sign
 from mpi_es.seeds import Stream
 from mpi_es.training.agreement import require_equal_settings
-from mpi_es.training.setup import resolve_config
-from mpi_es.training.warm_start import create_origin, load_saved_model
 
 
 class PopulationResults(NamedTuple):
@@ -65,12 +64,12 @@ class DistributedProblem:
         seeds = np.tile(seed + np.arange(config.episodes), (len(matrix), len(tasks), 1))
         normaliser = self._origin["mean"], self._origin["scale"]
         batch = Batch(matrix.__getitem__, tasks, seeds, *normaliser)
-        [records] = self._executor.run_episodes([batch]).results
-        returns = aggregate_tasks(compute_mean(records[..., RETURN]), config.aggregate)
+        [(records, _)] = self._executor.run_episodes([batch])
+        returns = aggregate_tasks(compute_mean(records["return"]), config.aggregate)
         return PopulationResults(
             get_sign(config.minimize) * returns,
-            records[..., STEPS].sum(axis=(1, 2)).astype(np.int64),
-            records[..., DESCRIPTOR:].mean(axis=(1, 2)),
+            records["steps"].sum(axis=(1, 2)).astype(np.int64),
+            records["descriptor"].mean(axis=(1, 2)),
         )
 
     def create_policy(self, parameters: Floats) -> Policy:
@@ -114,7 +113,7 @@ def open_problem(
         overrides = {"preset": "none"} | parsing.merge_sources(config, settings)
         require_equal_settings(communicator, overrides)
         # Each row is a whole member, whatever a training's config says.
-        resolved = replace(resolve_config(overrides)[0], perturbation_rank=None)
+        resolved = replace(Planner(overrides).get_config(), perturbation_rank=None)
         if ":" in resolved.policy and not resolved.warm_start:  # there are no statistics to apply
             resolved = replace(resolved, normalise=bool(overrides.get("normalise")))
         saved_model = load_saved_model(resolved)

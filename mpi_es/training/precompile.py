@@ -3,8 +3,9 @@
 import numpy as np
 
 from mpi_es.policies.normaliser import Normaliser, create_moments
+from mpi_es.strategies.loading import load_strategy_class
 from mpi_es.strategies.noise import Noise
-from mpi_es.strategies.registry import BUILTIN_STRATEGIES, load_strategy_class
+from mpi_es.strategies.registry import BUILTIN_STRATEGIES
 
 DIM = 32
 

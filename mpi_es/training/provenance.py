@@ -14,7 +14,7 @@ from typing import Any
 
 import mpi_es
 from mpi_es.distributed.communicator import Communicator
-from mpi_es.training.setup import Setup
+from mpi_es.planning.setup import Setup
 
 LIBRARIES = ("numpy", "numba", "gymnasium", "mujoco", "h5py", "mpi4py")
 CPU_INFO_PATH = Path("/proc/cpuinfo")

@@ -1,6 +1,5 @@
 """Rank 0's run directory: created or reopened, and locked for the launch."""
 
-import math
 import os
 import re
 from contextlib import ExitStack, chdir, closing, suppress
@@ -8,18 +7,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mpi_es.arrays import State
-from mpi_es.config.resolver import OBJECTIVE_DEFAULTS
 from mpi_es.config.schema import Config
 from mpi_es.errors import UserError
+from mpi_es.planning.resolver import OBJECTIVE_DEFAULTS
 from mpi_es.scores import Estimate, EvaluatedPolicy
 from mpi_es.storage.directory import refresh_directories
+from mpi_es.storage.migrations import upgrade_resumed_config
 from mpi_es.storage.names import rename_from_disk
 from mpi_es.storage.opening import find_run_file
 from mpi_es.storage.reader import Run
 from mpi_es.storage.writer import CheckpointWriter, create_unique_directory
-
-# Format 1's defaults for an objective, which cannot detect noise. A resume replaces them.
-FORMAT_1_CALL_COUNTS = {"eval_episodes": 1, "confirm_episodes": 0, "final_episodes": 1}
 
 
 class SavedRun(NamedTuple):
@@ -65,12 +62,7 @@ class RunDirectory:
         file = find_run_file(path)
         self.writer = self._cleanup.enter_context(closing(CheckpointWriter(file.parent, file.name)))
         run = Run(file)
-        if (
-            run.attrs["format_version"] == 1
-            and "objective" in run.config
-            and FORMAT_1_CALL_COUNTS.items() <= run.config.items()
-        ):
-            run.config.update({name: OBJECTIVE_DEFAULTS[name] for name in FORMAT_1_CALL_COUNTS})
+        upgrade_resumed_config(run.attrs, OBJECTIVE_DEFAULTS)
         state, policy = run.map_arrays("state", "policy")
         architecture = run.policy_attrs.get("architecture")
         return SavedRun(
@@ -91,7 +83,7 @@ class RunDirectory:
 
 
 def has_failed_at_start(path: Path) -> bool:
-    """Such a run holds nothing that its command does not give again."""
+    """Return whether the run failed before completing a generation."""
     with suppress(UserError):
         attributes = Run(path).attrs
         return attributes["generations"] == 0 and attributes["status"] in ("failed", "running")
@@ -101,7 +93,7 @@ def has_failed_at_start(path: Path) -> bool:
 def _create_policy(run: Run, arrays: State) -> EvaluatedPolicy:
     attributes, returns = run.policy_attrs, arrays.pop("returns")
     is_held_out = bool(attributes["fresh"])
-    count = attributes.get("episodes") or (returns.shape[1] if is_held_out else 1)
+    count = attributes["episodes"] or 1
     estimate = Estimate(run.score, count * attributes["standard_error"] ** 2, count)
     held_out_returns = returns if is_held_out else None
     return EvaluatedPolicy(
@@ -109,8 +101,8 @@ def _create_policy(run: Run, arrays: State) -> EvaluatedPolicy:
         attributes["generation"],
         estimate,
         held_out_returns,
-        truncated_count=attributes.get("truncated", 0),
-        early_end_fraction=attributes.get("ended_early", math.nan),
+        truncated_count=attributes["truncated"],
+        early_end_fraction=attributes["ended_early"],
     )
 
 

@@ -17,15 +17,15 @@ from mpi_es.distributed.shared_vectors import run_and_share
 from mpi_es.distributed.startup import join_job
 from mpi_es.distributed.stop_signals import StopSignalMonitor
 from mpi_es.errors import UserError
+from mpi_es.evaluation.series import EpisodeSource, compute_samples
 from mpi_es.policies.spaces import require_same_spaces
 from mpi_es.problems.factory import create_problem
 from mpi_es.problems.fidelity import EXACT_SETTINGS
-from mpi_es.problems.records import RETURN, STEPS, compute_early_end_fraction, count_truncated
+from mpi_es.problems.records import compute_early_end_fraction, count_truncated
 from mpi_es.scores import estimate_mean, get_sign
 from mpi_es.seeds import Stream
 from mpi_es.storage.reader import Run
 from mpi_es.tasks.environments import resolve_id
-from mpi_es.training.evaluation.series import EpisodeSource, compute_samples
 
 DEFAULT_EPISODES = 50
 
@@ -69,11 +69,11 @@ def _evaluate_run(
             tasks = problem.sample_tasks(Stream.HELD_OUT_DRAWS, 0, count)
             seeds = np.tile(seeds, len(problem.names))[:, None]
         executor = create_executor(communicator, problem, stop_monitor, config)
-        [records] = executor.run_episodes([source.create_batch(policy, tasks, seeds)]).results
-    records[..., RETURN] *= get_sign(config.minimize)
+        [(records, _)] = executor.run_episodes([source.create_batch(policy, tasks, seeds)])
+    records["return"] *= get_sign(config.minimize)
     results = []
     for name, rows, step_limit in zip(
-        problem.names, records.reshape(len(problem.names), count, -1), step_limits, strict=True
+        problem.names, records.reshape(len(problem.names), count), step_limits, strict=True
     ):
         estimate = estimate_mean(compute_samples(rows[None], "mean"))
         results.append(
@@ -82,11 +82,11 @@ def _evaluate_run(
                 "task": name,
                 "score": estimate.mean,
                 "standard_error": estimate.standard_error,
-                "mean_steps": rows[:, STEPS].mean(),
+                "mean_steps": rows["steps"].mean(),
                 "skipped": count - estimate.episode_count,
                 "truncated": count_truncated(rows),
                 "ended_early": compute_early_end_fraction(rows[None], [step_limit]),
-                "returns": rows[:, RETURN].tolist(),
+                "returns": rows["return"].tolist(),
             }
         )
     return results

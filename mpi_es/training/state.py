@@ -1,31 +1,32 @@
 """A run's live state, as the trainer changes it and as callbacks read it."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from mpi_es.arrays import Floats, Ints, State, copy_state
+from mpi_es.arrays import State, copy_state, nest_state
 from mpi_es.callbacks.base import Record
+from mpi_es.callbacks.group import CallbackGroup
 from mpi_es.config.schema import Config
+from mpi_es.distributed.executor import BatchResult
+from mpi_es.evaluation.evaluator import Evaluator
+from mpi_es.evaluation.outcome import Evaluation
+from mpi_es.evaluation.series import EpisodeSeries, compute_task_returns
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch
-from mpi_es.problems.records import RETURN
+from mpi_es.scheduling.factory import create_scheduler
 from mpi_es.scores import EvaluatedPolicy, get_sign
+from mpi_es.search.search import SearchRecord
 from mpi_es.strategies.noise import Noise
-from mpi_es.strategies.registry import load_strategy_class
-from mpi_es.training.auto.search import AutoSearch
-from mpi_es.training.callback_group import CallbackGroup
-from mpi_es.training.evaluation.evaluator import Evaluator
-from mpi_es.training.evaluation.series import EpisodeSeries, compute_task_returns
-from mpi_es.training.search import Search
 from mpi_es.training.timer import PhaseTimer
 
 MAX_ROLLBACK_BYTES = 2**22  # copying a larger strategy state in each generation costs too much
 
 
 class TrainingState:
-    """Implements `callbacks.base.Training`. The search and the evaluator always maximise."""
+    """Implements `callbacks.base.Training`. Searches and the evaluator always maximize."""
 
     def __init__(
         self,
@@ -40,26 +41,29 @@ class TrainingState:
         self._sign = get_sign(config.minimize)
         if config.target is not None:
             config = replace(config, target=self._sign * config.target)
-        search_class = AutoSearch if load_strategy_class(config.algo).is_self_tuning else Search
-        self.search = search_class(config, problem, noise, origin)
-        self.evaluator = Evaluator(config, problem, self.search)
+        self.scheduler = scheduler = create_scheduler(config, problem, noise, origin)
+        initial_policy = scheduler.evaluated_search.get_mean_policy(0)
+        self.evaluator = Evaluator(config, problem, scheduler.counters, initial_policy)
+        self._origin_state = nest_state(origin=origin)
         self.final_policy: EvaluatedPolicy | None = None
         self.state_lock, self.is_state_consistent = threading.RLock(), True
         self._generation_end_times = timer.get_totals()
-        strategy_bytes = sum(array.nbytes for array in self.search.strategy.state.values())
+        strategy_bytes = sum(
+            array.nbytes for x in scheduler.searches for array in x.strategy.state.values()
+        )
         self._can_roll_back = strategy_bytes <= MAX_ROLLBACK_BYTES and not config.perturbation_rank
 
     @property
     def generation(self) -> int:
-        return self.search.generation
+        return self.scheduler.counters.generation
 
     @property
     def env_steps(self) -> int:
-        return self.search.env_steps
+        return self.scheduler.counters.env_steps
 
     @property
     def population(self) -> int:
-        return self.search.strategy.population
+        return sum(search.strategy.population for search in self.scheduler.searches)
 
     @property
     def evaluation_count(self) -> int:
@@ -67,13 +71,16 @@ class TrainingState:
 
     @property
     def state(self) -> State:
-        return self.search.state | self.evaluator.state | self._callbacks.state
+        """Everything that a resume needs."""
+        return (
+            self.scheduler.state | self.evaluator.state | self._origin_state | self._callbacks.state
+        )
 
     @property
     def computed_state(self) -> State:
         """The arrays that can drift between ranks. The others are copies, or constant."""
-        state = self.search.state | self.evaluator.state
-        return {name: x for name, x in state.items() if not name.startswith(("origin/", "best/"))}
+        state = self.scheduler.state | self.evaluator.state
+        return {name: x for name, x in state.items() if not name.startswith("best/")}
 
     @property
     def best_policy(self) -> EvaluatedPolicy:
@@ -84,9 +91,9 @@ class TrainingState:
         return self.timer.get_totals()
 
     def load_state(self, saved: State, policy: EvaluatedPolicy) -> None:
-        self.search.load_state(saved)
+        self.scheduler.load_state(saved)
         self.evaluator.load_state(saved)
-        self.evaluator.retained = policy.scale_scores(self._sign)
+        self.evaluator.previous_launch_policy = policy.scale_scores(self._sign)
         self._callbacks.load_state(saved)
 
     def get_termination_reason(self) -> str | None:
@@ -97,24 +104,30 @@ class TrainingState:
             return "generations"
         if config.steps and self.env_steps >= config.steps:
             return "steps"
-        return "converged" if self.search.strategy.converged else None
+        return "converged" if self.scheduler.has_converged else None
 
-    def tell(self, population: Batch, records: Floats, moments: Ints) -> Record:
-        """Begin the update. If the strategy raises, its state is rolled back."""
-        strategy, generation = self.search.strategy, self.generation
-        backup = copy_state(strategy.state) if self._can_roll_back else None
-        if self.config.perturbation_rank:  # the update overwrites vectors that are not copied
-            self._callbacks.wait_for_checkpoint()
-        self.is_state_consistent = False
-        try:
-            return self.search.tell(population, records, moments)
-        except BaseException:
-            if backup and self.generation == generation:
-                strategy.load_state(backup)
-                self.is_state_consistent = True
-            elif not np.isfinite(records[..., RETURN]).all(axis=(1, 2)).any():
-                self.is_state_consistent = True  # with no valid member, there was no update
-            raise
+    def update(
+        self,
+        populations: Sequence[Batch],
+        results: Sequence[BatchResult],
+        evaluation: Evaluation | None,
+    ) -> Record:
+        """Update the searches, the evaluator and the schedule. Return the history record.
+
+        The state is inconsistent from here until `complete_generation`.
+        """
+        scheduler, evaluator = self.scheduler, self.evaluator
+        records = self._tell_searches(populations, results)
+        if findings := evaluator.commit(
+            scheduler.evaluated_search, populations[0], results[0].records, records[0], evaluation
+        ):
+            scheduler.apply_findings(findings)
+        scheduler.reschedule(evaluator.best.score)
+        record = records[0] | {"generation": self.generation, "env_steps": self.env_steps}
+        if len(records) > 1:  # the other columns describe the evaluated search
+            record["fitness"] = np.concatenate([x["fitness"] for x in records])
+            record["invalid"] = sum(x["invalid"] for x in records)
+        return record
 
     def complete_generation(self, record: Record) -> Record:
         """End the update. Returns the history record with its times."""
@@ -135,3 +148,21 @@ class TrainingState:
             "truncated": series.truncated_count,
             "task_return": compute_task_returns(series.records),
         }
+
+    def _tell_searches(
+        self, populations: Sequence[Batch], results: Sequence[BatchResult]
+    ) -> list[SearchRecord]:
+        """If a strategy raises, all strategies are rolled back, so that the run can be saved."""
+        strategies, generation = [x.strategy for x in self.scheduler.searches], self.generation
+        backups = [copy_state(x.state) for x in strategies] if self._can_roll_back else None
+        self.is_state_consistent = False
+        try:
+            return self.scheduler.tell(populations, results)
+        except BaseException:
+            if backups and self.generation == generation:
+                for strategy, backup in zip(strategies, backups, strict=True):
+                    strategy.load_state(backup)
+                self.is_state_consistent = True
+            elif not np.isfinite(results[0].records["return"]).all(axis=(1, 2)).any():
+                self.is_state_consistent = True  # with no valid member, there was no update
+            raise

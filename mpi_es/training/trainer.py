@@ -2,22 +2,22 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from typing import TypeVar
 
-from mpi_es.arrays import Floats, Ints
 from mpi_es.distributed.communicator import Communicator
-from mpi_es.distributed.executor import RolloutExecutor, StopRequested
+from mpi_es.distributed.executor import BatchResult, RolloutExecutor, StopRequested
 from mpi_es.distributed.failure import summarize_error
 from mpi_es.distributed.stop_signals import STOP_REASONS, StopSignalMonitor
 from mpi_es.distributed.synchronization import synchronize_state
+from mpi_es.evaluation.final import FinalEvaluation
+from mpi_es.evaluation.outcome import Evaluation
+from mpi_es.evaluation.revalidation import revalidate_scores
+from mpi_es.evaluation.series import Procedure
 from mpi_es.problems.batch import Batch
 from mpi_es.scores import get_sign
-from mpi_es.training.callback_group import CallbackGroup
 from mpi_es.training.diagnostics import Diagnostics
-from mpi_es.training.evaluation.final import FinalEvaluation
-from mpi_es.training.evaluation.outcome import Evaluation
-from mpi_es.training.evaluation.revalidation import revalidate_scores
-from mpi_es.training.evaluation.series import Procedure
+from mpi_es.training.output import RunOutput
 from mpi_es.training.state import TrainingState
 
 T = TypeVar("T")
@@ -33,17 +33,19 @@ class Trainer:
         communicator: Communicator,
         executor: RolloutExecutor,
         stop_monitor: StopSignalMonitor,
-        callbacks: CallbackGroup,
+        output: RunOutput,
     ) -> None:
         self._training = training
-        self._search, self._evaluator = training.search, training.evaluator
+        self._scheduler, self._evaluator = training.scheduler, training.evaluator
         self._communicator, self._executor = communicator, executor
-        self._stop_monitor, self._callbacks = stop_monitor, callbacks
+        self._stop_monitor, self._output = stop_monitor, output
         self._diagnostics = Diagnostics(
-            training.search, get_sign(training.config.minimize), callbacks.emit_note
+            training.scheduler, get_sign(training.config.minimize), output.emit_note
         )
         self._has_drifted = False
-        self._has_user_callbacks = communicator.run_on_root(lambda: callbacks.has_user_callbacks)
+        self._has_user_callbacks = communicator.run_on_root(
+            lambda: bool(output.callbacks.user_callbacks)
+        )
 
     def train(self) -> None:
         """Every way out of this method writes a checkpoint of the completed generations."""
@@ -53,7 +55,7 @@ class Trainer:
 
     def _run_launch(self) -> None:
         try:
-            self._communicator.run_on_root(lambda: self._callbacks.start(self._training))
+            self._communicator.run_on_root(lambda: self._output.start(self._training))
             first_generation = self._training.generation
             try:
                 reason = self._run_generations()
@@ -72,54 +74,63 @@ class Trainer:
 
     def _end(self, status: str, reason: str) -> None:
         with self._stop_monitor.allow_checkpoint():
-            self._callbacks.end(status, reason)
+            self._output.end(status, reason)
 
     def _run_generations(self) -> str:
-        """Returns the termination criterion. A signal or the time limit raises `StopRequested`."""
-        search, evaluator = self._search, self._evaluator
-        if evaluator.retained and (
-            note := self._run_procedure(revalidate_scores(evaluator, search))
-        ):
-            self._callbacks.emit_note(note)
-        if search.generation:
-            self._diagnostics.check_resume(self._training.get_termination_reason())
+        """Return the termination criterion. A signal or the time limit raises `StopRequested`."""
+        scheduler = self._scheduler
+        if self._evaluator.previous_launch_policy:
+            self._check_resume()
         self._training.timer.start_generation()
         while not (reason := self._training.get_termination_reason()):
-            # Ask: the members and their seeds, and the evaluation episodes that are due.
-            population = search.ask()
-            procedure = evaluator.evaluate(population)
+            # Ask: each search's members and seeds, and the evaluation episodes that are due.
+            populations = scheduler.ask()
+            procedure = self._evaluator.evaluate(scheduler.evaluated_search, populations[0])
             batches = next(procedure, [])
 
             # Evaluate this rank's share of the episodes, and gather the records of all ranks.
-            results, moments = self._executor.run_episodes(batches, population)
-            evaluation = self._run_procedure(procedure, results[:-1]) if batches else None
+            results = self._executor.run_episodes([*batches, *populations])
+            evaluation = (
+                self._run_procedure(procedure, results[: len(batches)]) if batches else None
+            )
 
             # Tell: the same update on every rank.
-            is_stop_requested = self._update(population, results[-1], moments, evaluation)
+            is_stop_requested = self._update(populations, results[len(batches) :], evaluation)
             if self._communicator.size > 1:
                 is_stop_requested = self._synchronize(is_stop_requested)
             if is_stop_requested:
                 return self._training.get_termination_reason() or "callback"
         return reason
 
+    def _check_resume(self) -> None:
+        search = self._scheduler.evaluated_search
+        if note := self._run_procedure(revalidate_scores(self._evaluator, search)):
+            search.stagnation.reset()  # the problem has changed, and so has the fitness's scale
+            self._output.emit_note(note)
+        if self._training.generation:
+            self._diagnostics.check_resume(self._training.get_termination_reason())
+
     def _update(
-        self, population: Batch, records: Floats, moments: Ints, evaluation: Evaluation | None
+        self,
+        populations: Sequence[Batch],
+        results: Sequence[BatchResult],
+        evaluation: Evaluation | None,
     ) -> bool:
-        """Complete the generation. Returns whether a callback of this rank requests a stop."""
-        training, search, evaluator = self._training, self._search, self._evaluator
+        """Complete the generation. Return whether a callback of this rank requests a stop."""
+        training = self._training
         evaluation_record = (
             training.create_evaluation_record(evaluation.exact) if evaluation else None
         )
         with training.state_lock:
-            record = training.tell(population, records, moments)
-            evaluator.commit(population, records, record, evaluation)
-            search.handle_stagnation(evaluator.best.score)
-            record |= self._diagnostics.count_statuses(records)
+            if training.config.perturbation_rank:  # a checkpoint reads the vectors that will change
+                self._output.wait_for_checkpoint()
+            record = training.update(populations, results, evaluation)
+            record |= self._diagnostics.count_statuses([result.records for result in results])
             record["drifted"] = self._has_drifted
-            is_stop_requested = self._callbacks.report_records(
+            is_stop_requested = self._output.report_records(
                 evaluation_record, training.complete_generation(record)
             )
-        self._diagnostics.check_generation(record, evaluator.is_noisy_objective)
+        self._diagnostics.check_generation(record, self._evaluator.is_noisy_objective)
         return is_stop_requested
 
     def _synchronize(self, is_stop_requested: bool) -> bool:
@@ -131,8 +142,12 @@ class Trainer:
     def _run_final_evaluation(self) -> str | None:
         """Returns the reason if a signal or the time limit cancelled the final score."""
         training, monitor, reason = self._training, self._stop_monitor, None
+        scheduler = self._scheduler
         final = FinalEvaluation(
-            self._evaluator, self._search.get_final_policy(), self._communicator.size
+            self._evaluator,
+            scheduler.evaluated_search,
+            scheduler.get_final_policy(),
+            self._communicator.size,
         )
         deadline = max(monitor.deadline, time.monotonic())
         for procedure, share in ((final.select_policy(), 1 / 3), (final.score_policy(), 1)):
@@ -143,17 +158,18 @@ class Trainer:
                 reason = str(stop)
             training.final_policy = final.policy
         for note in final.get_notes(reason):
-            self._callbacks.emit_note(note)
+            self._output.emit_note(note)
         with training.state_lock:
-            self._callbacks.report_records(training.create_evaluation_record(final.last_mean), None)
+            self._output.report_records(training.create_evaluation_record(final.last_mean), None)
         return reason
 
-    def _run_procedure(self, procedure: Procedure[T], results: list[Floats] | None = None) -> T:
+    def _run_procedure(self, procedure: Procedure[T], results: Sequence[BatchResult] = ()) -> T:
         """Run the rounds that `procedure` requests. `results` answers its pending request."""
         try:
-            batches = procedure.send(results) if results else next(procedure)
+            results = results or self._executor.run_episodes(next(procedure))
             while True:
-                batches = procedure.send(self._executor.run_episodes(batches).results)
+                batches = procedure.send([result.records for result in results])
+                results = self._executor.run_episodes(batches)
         except StopIteration as end:
             return end.value
 
@@ -167,4 +183,4 @@ class Trainer:
         if not self._training.state_lock.acquire(timeout=lock_timeout):
             # The main thread is blocked in an update or a callback, and changes nothing more.
             self._training.state_lock = threading.RLock()
-        self._callbacks.end_with_timeout(status, reason, UNRESPONSIVE_SECONDS)
+        self._output.end_with_timeout(status, reason, UNRESPONSIVE_SECONDS)

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from mpi_es.config.parsing import parse
 from mpi_es.errors import UserError
-from mpi_es.training.auto.measurement import compute_statistics
-from mpi_es.training.setup import resolve_setup
+from mpi_es.planning.measurement import compute_statistics
+from mpi_es.planning.planner import resolve_setup
 
 SIGNALS = "auto_tasks:Signals-v0"
 

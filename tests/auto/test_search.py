@@ -1,5 +1,6 @@
 """The search of `auto`: its update rule, horizon and turns, and their reproducibility."""
 
+from itertools import groupby
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,15 +9,15 @@ import pytest
 import mpi_es
 from mpi_es.config.parsing import parse
 from mpi_es.config.schema import Config
+from mpi_es.evaluation.outcome import Findings
+from mpi_es.planning.planner import resolve_setup
+from mpi_es.planning.warm_start import create_origin
+from mpi_es.problems.records import name_columns
+from mpi_es.scheduling.factory import create_scheduler
+from mpi_es.search.fidelity import MAX_MISMATCHES
+from mpi_es.search.horizon import Horizon
 from mpi_es.strategies import Auto
 from mpi_es.strategies.noise import Noise
-from mpi_es.training.auto.alternation import Alternation
-from mpi_es.training.auto.horizon import AdaptiveHorizon
-from mpi_es.training.auto.search import AutoSearch
-from mpi_es.training.fidelity import MAX_MISMATCHES
-from mpi_es.training.search import Search
-from mpi_es.training.setup import resolve_setup
-from mpi_es.training.warm_start import create_origin
 from tests.training.support import assert_bitwise_equal, format_flags
 
 SIGNALS = "auto_tasks:Signals-v0"
@@ -29,6 +30,12 @@ TURNS |= {"horizon": 20, "horizon_growth": 1, "eval_episodes": 1, "final_episode
 @pytest.fixture(autouse=True)
 def use_temporary_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def create_scheduler_for(settings):
+    config, problem, *_ = resolve_setup(parse(settings)).prepare()
+    noise, origin = Noise.create_private(0, problem.dim), create_origin(config, problem)
+    return create_scheduler(config, problem, noise, origin)
 
 
 def get_mean_lengths(run):
@@ -52,16 +59,14 @@ def test_sigma_decays_at_each_doubling_and_not_at_a_resume():
     assert search.spread == resumed.spread == pytest.approx(0.75**2)
 
 
-def test_only_the_incumbents_turns_lengthen():
-    alternation, state = Alternation(restart_after=3), {"stagnation/smoothed_fitness": np.zeros(())}
-    lengths = []
-    for _ in range(8):
-        lengths.append(0)
-        while not alternation.is_turn_over():
-            alternation.count_generation(stagnant_generations=99)
-            lengths[-1] += 1
-        alternation.end_turn(state)
-    assert lengths == [3, 3, 3, 3, 6, 3, 9, 3]
+def test_only_the_leading_searchs_time_slices_lengthen():
+    scheduler = create_scheduler_for({"env": SIGNALS, "restart_after": 3})
+    slices = []
+    for _ in range(33):
+        slices.append(scheduler.is_candidate_running)
+        scheduler.evaluated_search.stagnation.state["stagnant_generations"][()] = 99
+        scheduler.reschedule(best_score=0)
+    assert [len(list(group)) for _, group in groupby(slices)] == [3, 3, 3, 3, 6, 3, 9, 3]
 
 
 @pytest.mark.parametrize(
@@ -69,22 +74,19 @@ def test_only_the_incumbents_turns_lengthen():
 )
 def test_horizon_grows_on_stagnation_unless_the_reward_is_sustained(reward, best_score, factor):
     problem = SimpleNamespace(step_limit=100, search_step_limit=None)
-    horizon = AdaptiveHorizon(Config(horizon=10, horizon_growth=1), problem)
-    horizon.update(np.array([[10.0 * reward, 10]]), is_flat=False, is_incumbent=False)
-    horizon.handle_stagnation(best_score)
-    assert horizon.get_horizon() == 10 * factor
+    horizon = Horizon(Config(horizon=10, horizon_growth=1), problem, is_adaptive=True)
+    horizon.adapt(name_columns(np.array([[10.0 * reward, 10, 0]])), False, advances_age=False)
+    horizon.grow_after_stagnation(best_score)
+    assert horizon.get_length() == 10 * factor
 
 
 @pytest.mark.parametrize(("algo", "expected_key"), [("auto", 2), ("nes", 1)])
 def test_without_a_target_a_record_on_approximate_physics_must_hold_on_exact(algo, expected_key):
-    settings = {"env": "Hopper-v5", "algo": algo, "steps": 1}
-    config, problem, *_ = resolve_setup(parse(settings)).prepare()
-    search_class = AutoSearch if algo == "auto" else Search
-    noise, origin = Noise.create_private(0, problem.dim), create_origin(config, problem)
-    search = search_class(config, problem, noise, origin)
+    scheduler = create_scheduler_for({"env": "Hopper-v5", "algo": algo, "steps": 1})
+    samples = np.array([1010.0]), np.array([950.0])
     for _ in range(MAX_MISMATCHES):
-        search.compare_fidelity(np.array([1010.0]), np.array([950.0]), best_score=1000)
-    assert search.fidelity.level.key == expected_key
+        scheduler.apply_findings(Findings(name_columns(np.zeros((1, 3))), samples, 1000, False))
+    assert scheduler.evaluated_search.fidelity.level.key == expected_key
 
 
 def test_update_ignores_an_offset_per_seed_group():

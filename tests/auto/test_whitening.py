@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import mpi_es
 from mpi_es.config.parsing import parse
+from mpi_es.planning.planner import resolve_setup
 from mpi_es.policies.input_sample import read_products
 from mpi_es.policies.normaliser import (
     add_episode_kernel,
@@ -14,10 +15,9 @@ from mpi_es.policies.normaliser import (
     create_sums,
     normalise_kernel,
 )
+from mpi_es.search.whitening import compute_whitening_matrix
 from mpi_es.strategies import Auto
 from mpi_es.strategies.preconditioner import Preconditioner
-from mpi_es.training.auto.whitening import compute_whitening_matrix
-from mpi_es.training.setup import resolve_setup
 
 SETTINGS = {"env": "Pendulum-v1", "preset": "none", "horizon": 20, "restart_after": 0}
 SETTINGS |= {"eval_every": 10**9, "eval_episodes": 1, "final_episodes": 1}
@@ -91,6 +91,6 @@ def test_whitening_starts_at_its_generation(tmp_path, settings):
 
 
 def test_too_many_inputs_are_rejected_during_setup(monkeypatch):
-    monkeypatch.setattr("mpi_es.training.auto.whitening.MAX_INPUT_COUNT", 2)
+    monkeypatch.setattr("mpi_es.search.whitening.MAX_INPUT_COUNT", 2)
     with pytest.raises(mpi_es.UserError, match="--whiten-after supports 2 inputs"):
         resolve_setup(parse(SETTINGS | {"whiten_after": 1}))

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from mpi_es import UserError
-from mpi_es.training.setup import Setup
+from mpi_es.planning.setup import Setup
 
 SPHERE = "--objective objectives:sphere --dim 5 --generations 1"
 CARTPOLE = "--env CartPole-v1 --preset none --generations 1"

@@ -2,8 +2,12 @@
 
 import re
 
+import pytest
+
 import mpi_es
-from mpi_es import formats
+from mpi_es import formats, load_run
+from mpi_es.config.fields import format_flag
+from mpi_es.config.schema import SETTINGS
 from tests.training.support import CARTPOLE, SPHERE, format_flags
 
 
@@ -57,3 +61,24 @@ def test_alternative_flag_spellings_and_unicode_paths(cli):
 def test_a_step_limit_may_have_an_exponent(cli):
     cli(*format_flags(CARTPOLE), "--env-arg", "max-episode-steps=5e0", "--out", "run")
     assert mpi_es.load_run("run").score == 5
+
+
+def test_help_shows_few_settings_with_defaults_and_help_all_shows_the_rest(cli, capsys):
+    entries = {}
+    for flag in ("--help", "--help-all"):
+        with pytest.raises(SystemExit):
+            cli(flag)
+        texts = re.split(r"\n  (?=--)", capsys.readouterr().out)[1:]
+        entries[flag] = {re.split(r"[ ,\n]", x)[0]: " ".join(x.split()) for x in texts}
+    common = entries["--help"].keys() - {"--help-all", "--version"}
+    assert 15 <= len(common) <= 25
+    assert all("(default: " in entries["--help"][flag] for flag in common)
+    assert entries["--help-all"].keys() >= set(map(format_flag, SETTINGS))
+
+
+def test_the_progress_line_shows_the_best_score(cli):
+    flags = "--objective", "objectives:sphere", "--dim", 3, "--generations", 5, "--out", "run"
+    lines = cli(*flags)[1].splitlines()
+    header, last_row = (next(x for x in lines if x.split()[0] == w) for w in ("generation", "5"))
+    assert "best score" in header
+    assert float(last_row.split()[3]) == pytest.approx(load_run("run").score, rel=1e-3)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import mpi_es
-from mpi_es.config.preset_files import list_presets
+from mpi_es.planning.preset_files import list_presets
 from mpi_es.strategies import STRATEGIES
 from tests.training.support import PENDULUM, SPHERE, assert_bitwise_equal, format_flags
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from mpi_es.config import preset_files, resolver
 from mpi_es.config.parsing import merge_sources, parse
-from mpi_es.training.setup import resolve_setup
+from mpi_es.planning import preset_files, resolver
+from mpi_es.planning.planner import resolve_setup
 
 PRESETS = {
     "Hopper-v5": """
@@ -122,12 +122,12 @@ def test_policy_shape(overrides, shape):
         ({"steps": 9, "whiten_after": 0, "sigma": 0.1}, ("auto", 0.25)),
         ({"steps": 9, "target": 0}, ("ars", 0)),
         ({"steps": 9, "algo": "cem"}, ("cem", 0)),
-        ({"steps": 9, "sigma": 0.1}, ("ars", 0)),
-        ({"steps": 9, "hidden": 4}, ("ars", 0)),
+        ({"steps": 9, "elite": 0.5}, ("ars", 0)),
+        ({"steps": 9, "hidden": [600, 600]}, ("nes", 0)),
     ],
 )
-def test_budget_table_requires_a_budget_and_no_target_or_search_setting(overrides, expected):
-    config = resolve_overrides(env="Swimmer-v5", **overrides)
+def test_budget_table_requires_a_budget_and_no_target_or_other_strategy(overrides, expected):
+    config = resolve_setup(parse({"env": "Swimmer-v5"} | overrides)).config
     assert (config.algo, config.toll) == expected
 
 
@@ -137,19 +137,11 @@ def test_calibration_keeps_the_budget_table():
     assert config.strategy_values["sigma_range"] == 2 and config.strategy_values["whiten_after"]
 
 
-@pytest.mark.parametrize(
-    ("overrides", "has_note"),
-    [
-        ({"steps": 9, "population": 8}, True),
-        ({"steps": 9, "population": 8, "algo": "ars"}, False),
-        ({"steps": 9, "population": 8, "target": 0}, False),
-        ({"population": 8}, False),
-        ({"steps": 9}, False),
-    ],
-)
-def test_a_setting_that_deselects_the_budget_table_is_noted(overrides, has_note):
-    note = "--population keeps the target's strategy, ars. For the budget's, add --algo auto"
-    assert (note in resolve_setup(parse({"env": "Swimmer-v5"} | overrides)).notes) == has_note
+@pytest.mark.parametrize("setting", [{"population": 8}, {"sigma": 0.1}, {"hidden": 4}])
+@pytest.mark.parametrize(("budget", "expected_algo"), [({}, "ars"), ({"steps": 9}, "auto")])
+def test_a_setting_that_all_strategies_take_keeps_the_strategy(budget, setting, expected_algo):
+    config = resolve_setup(parse({"env": "Swimmer-v5"} | budget | setting)).config
+    assert config.algo == expected_algo
 
 
 def test_only_the_population_of_the_budget_table_is_raised_to_the_rank_count():

@@ -60,42 +60,39 @@ def print_cache_writes(function_name, *arguments):
 
 def train_with_drift():
     """In generation 3, the last rank's update is off by one bit, as another CPU's could be."""
-    from mpi_es.training.search import Search
+    from mpi_es.search.search import Search
 
-    tell = Search.tell
+    tell = Search.update_strategy
 
     def tell_with_drift(search, *arguments):
         record = tell(search, *arguments)
-        if (
-            search.generation == 3
-            and read_launcher_value("rank") == read_launcher_value("size") - 1
-        ):
+        if search.age == 3 and read_launcher_value("rank") == read_launcher_value("size") - 1:
             mean = search.strategy.state["mean"]
             mean[0] = np.nextafter(mean[0], np.inf)
         return record
 
     mpi_es.train(SPHERE_CONFIG, generations=6, out="reference")
-    Search.tell = tell_with_drift
+    Search.update_strategy = tell_with_drift
     mpi_es.train(SPHERE_CONFIG, generations=6, out="run")
 
 
 def train_with_node_drift():
     """In generation 2, one entry of the mean changes on the node that lacks rank 0."""
     from mpi_es.arrays import create_view
-    from mpi_es.training.search import Search
+    from mpi_es.search.search import Search
 
-    tell = Search.tell
+    tell = Search.update_strategy
 
     def tell_with_drift(search, *arguments):
         record = tell(search, *arguments)
-        if search.generation == 2 and read_launcher_value("rank") == 1:
+        if search.age == 2 and read_launcher_value("rank") == 1:
             create_view(search.strategy.mean, writable=True)[-1] += 1
         return record
 
     config = {"env": "CartPole-v1", "preset": "none", "hidden": [600, 600], "generations": 4}
     config |= {"population": 12, "block_size": 4, "horizon": 20, "final_episodes": 2}
     mpi_es.train(config, out="reference")
-    Search.tell = tell_with_drift
+    Search.update_strategy = tell_with_drift
     mpi_es.train(config, out="run")
 
 

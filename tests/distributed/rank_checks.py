@@ -15,7 +15,6 @@ from mpi_es.distributed import slow_episodes, stop_signals, supervisor
 from mpi_es.distributed.executor import StopRequested
 from mpi_es.distributed.launcher import read_launcher_value
 from mpi_es.distributed.startup import join_job
-from mpi_es.problems.records import RETURN
 
 RANK, SIZE = read_launcher_value("rank"), read_launcher_value("size")
 supervisor.POLL_INTERVAL_SECONDS = supervisor.MIN_INTERRUPTED_SECONDS = 0.1
@@ -81,7 +80,7 @@ def check_skip():
     with open_executor(problem, notes, on_error="skip") as (_, run_episodes):
         for _ in range(2):
             records, moments = run_episodes(30)
-    assert np.isnan(records[:, RETURN]).nonzero()[0].tolist() == [0, 7, 14, 21, 28]
+    assert np.isnan(records["return"]).nonzero()[0].tolist() == [0, 7, 14, 21, 28]
     assert moments[0] == 25 and len(notes) == (RANK == 0)
 
 

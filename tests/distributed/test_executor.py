@@ -25,7 +25,7 @@ from mpi_es.distributed.communicator import Communicator
 from mpi_es.distributed.executor import StopRequested
 from mpi_es.distributed.startup import join_job
 from mpi_es.distributed.work_stealing import WorkStealingScheduler
-from mpi_es.problems.records import RETURN, STATUS, Status
+from mpi_es.problems.records import Status
 from tests.distributed.support import wait_until
 
 
@@ -70,8 +70,8 @@ def test_skip_affects_exactly_the_failing_episodes(failing_indices, block_size):
 
     notes, is_failing = [], np.isin(np.arange(20), list(failing_indices))
     records, moments = run_once(compute_return, 20, block_size, on_error="skip", notes=notes)
-    np.testing.assert_array_equal(records[:, RETURN], np.where(is_failing, np.nan, np.arange(20)))
-    np.testing.assert_array_equal(records[:, STATUS] == Status.FAILED, is_failing)
+    np.testing.assert_array_equal(records["return"], np.where(is_failing, np.nan, np.arange(20)))
+    np.testing.assert_array_equal(records["status"] == Status.FAILED, is_failing)
     assert moments[0] == 20 - len(failing_indices)
     assert ["ZeroDivisionError" in note for note in notes] == [True] * bool(failing_indices)
 
@@ -88,8 +88,8 @@ def test_skip_does_not_hide_a_user_error():
 def test_a_timeout_is_skipped_or_raised(function):
     options = {"block_size": 4, "episode_timeout": 0.3}
     records, _ = run_once(replace_episode_3(function), on_error="skip", **options)
-    np.testing.assert_array_equal(records[:, RETURN], [0, 1, 2, np.nan, 4, 5])
-    assert records[3, STATUS] == Status.TIMED_OUT
+    np.testing.assert_array_equal(records["return"], [0, 1, 2, np.nan, 4, 5])
+    assert records["status"][3] == Status.TIMED_OUT
     with pytest.raises(TimeoutError, match=r"--episode-timeout \(0.3 s\)"):
         run_once(replace_episode_3(function), **options)
 
@@ -104,7 +104,7 @@ def test_compilation_does_not_count_towards_the_timeout():
         return lambda: 7
 
     function = numba.njit(lambda: get_seven())
-    assert run_once(replace_episode_3(function), episode_timeout=0.5)[0][3, RETURN] == 7
+    assert run_once(replace_episode_3(function), episode_timeout=0.5)[0]["return"][3] == 7
 
 
 @pytest.mark.parametrize("function", [block, block_and_catch_everything])
@@ -121,7 +121,7 @@ def test_the_time_limit_interrupts_a_blocked_call(function, monkeypatch):
         with pytest.raises(StopRequested, match="time-limit"):
             run_episodes(4)
         stop_monitor.deadline += 10
-        assert run_episodes(3)[0][:, RETURN].tolist() == [0, 1, 2]
+        assert run_episodes(3)[0]["return"].tolist() == [0, 1, 2]
 
 
 def test_an_error_caused_by_a_stop_signal_is_a_stop():
@@ -168,7 +168,7 @@ def test_a_forked_child_that_calls_sys_exit_does_not_continue_the_job():
             sys.exit(index)
         return os.waitstatus_to_exitcode(os.waitpid(child_id, 0)[1])
 
-    assert run_once(fork_and_wait, 3)[0][:, RETURN].tolist() == [0, 1, 2]
+    assert run_once(fork_and_wait, 3)[0]["return"].tolist() == [0, 1, 2]
 
 
 def test_a_job_restores_the_state_of_the_process(tmp_path, monkeypatch):

@@ -12,9 +12,9 @@ from mpi_es.config.parsing import parse
 from mpi_es.config.schema import Config
 from mpi_es.distributed.communicator import Communicator
 from mpi_es.distributed.shared_memory import open_shared_file
-from mpi_es.training import memory
-from mpi_es.training.setup import resolve_setup
-from mpi_es.training.sweep_plan import parse_request, plan_runs
+from mpi_es.planning import memory
+from mpi_es.planning.planner import resolve_setup
+from mpi_es.sweep.plan import parse_request, plan_runs
 
 DIM, GIB = 2000, 2**30
 CONFIG = Config(objective="faulty:compute_sphere", dim=DIM, algo="cmaes", population=26)

@@ -30,7 +30,7 @@ class IndexedProblem(Problem):
 
 def create_batch(episode_count):
     seeds = np.zeros((episode_count, 1, 1), np.int64)
-    return Batch(np.zeros_like, [Task(0)], seeds, np.zeros(1), np.ones(1))
+    return Batch(np.zeros_like, [Task(0)], seeds, np.zeros(1), np.ones(1), updates_normaliser=True)
 
 
 @contextmanager
@@ -42,7 +42,7 @@ def open_executor(problem, notes=None, comm=None, **options):
             executor.on_note = notes.append
 
         def run_episodes(episode_count):
-            [records], moments = executor.run_episodes([], create_batch(episode_count))
+            [(records, moments)] = executor.run_episodes([create_batch(episode_count)])
             return records[:, 0, 0], moments
 
         yield stop_monitor, run_episodes

@@ -9,8 +9,8 @@ import pytest
 
 import mpi_es
 from mpi_es.config.parsing import parse
+from mpi_es.planning.planner import resolve_setup
 from mpi_es.seeds import Stream, draw_episode_seeds
-from mpi_es.training.setup import resolve_setup
 from tests.training.support import assert_bitwise_equal, run_plain_episodes
 
 SHORT = {"preset": "none", "population": 12, "eval_episodes": 2, "final_episodes": 2, "quiet": True}

@@ -11,10 +11,10 @@ from structured_observations import CameraAndSensor, Mission, MissionSpace, Symb
 
 import mpi_es
 from mpi_es import UserError
+from mpi_es.planning.planner import resolve_setup
 from mpi_es.policies import images
 from mpi_es.policies.factory import create_model
 from mpi_es.policies.spaces import describe_space, list_ignored_entries, remove_text_entries
-from mpi_es.training.setup import resolve_setup
 
 ACTIONS, VECTOR = spaces.Discrete(2), spaces.Box(0, 1, (2,))
 IMAGE = spaces.Box(0, 255, (40, 40, 3), np.uint8)

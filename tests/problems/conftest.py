@@ -6,6 +6,8 @@ from mpi_es.config.schema import Config
 from mpi_es.policies.normaliser import create_moments
 from mpi_es.problems.batch import Batch, Task
 from mpi_es.problems.control import ControlProblem
+from mpi_es.problems.environment import open_environments
+from mpi_es.problems.policy_model import create_policy_model
 from mpi_es.references import create_reference
 
 
@@ -14,7 +16,10 @@ class ProblemFixture(ControlProblem):
 
     def __init__(self, *env, collects_descriptors=False, **settings):
         names = tuple(create_reference(x) if callable(x) else x for x in env)
-        super().__init__(Config(env=names, **settings), collects_descriptors)
+        config = Config(env=names, **settings)
+        with open_environments(config) as environments:
+            model = create_policy_model(config, environments)
+            super().__init__(config, environments, model, collects_descriptors)
         self.notes = self.prepare()
         self.parameters = np.random.default_rng(0).normal(0, 0.1, self.dim)
         self.moments = create_moments(self.observation_size)

@@ -8,10 +8,10 @@ from mpi_es.config.schema import Config
 from mpi_es.errors import UserError
 from mpi_es.policies.normaliser import Normaliser
 from mpi_es.policies.policy import Policy
+from mpi_es.problems import factory
 from mpi_es.problems.backends import compiled
 from mpi_es.problems.backends import gymnasium as gymnasium_backend
 from mpi_es.problems.batch import Batch, Task
-from mpi_es.problems.control import ControlProblem
 from mpi_es.problems.records import STEPS, Status
 from mpi_es.tasks.randomization import RandomizationSample
 
@@ -195,4 +195,4 @@ def test_any_split_of_a_batch_gives_the_same_records(create_problem):
 
 def test_environments_with_different_spaces_are_rejected():
     with pytest.raises(UserError, match="One policy cannot run in both"):
-        ControlProblem(Config(env=("Hopper-v5", "Swimmer-v5")))
+        factory.create_problem(Config(env=("Hopper-v5", "Swimmer-v5")))

@@ -9,7 +9,7 @@ import mpi_es
 from mpi_es.config.schema import Config
 from mpi_es.policies.normaliser import create_moments
 from mpi_es.problems.batch import Batch
-from mpi_es.problems.control import ControlProblem
+from mpi_es.problems.factory import create_problem
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def run_episodes():
 
     def run(env_id, seeds, rollout="auto", **settings):
         config = Config(env=(env_id,), rollout=rollout, **settings)
-        with closing(ControlProblem(config, collects_descriptors=True)) as problem:
+        with closing(create_problem(config, collects_descriptors=True)) as problem:
             notes = problem.prepare()
             assert (problem.backend_name == "compiled") == (rollout == "auto"), notes
             parameters = np.random.default_rng(0).normal(0, 0.05, (1, problem.dim))

@@ -67,9 +67,9 @@ def test_new_process_runs_episodes_without_starting_the_compiler(run_episodes, t
         run_episodes(name, [0])
     script = f"""
 from mpi_es.config.schema import Config
-from mpi_es.problems.control import ControlProblem
+from mpi_es.problems.factory import create_problem
 for name in {names}:
-    problem = ControlProblem(Config(env=(name,)))
+    problem = create_problem(Config(env=(name,)))
     problem.prepare()
     print(problem.backend_name)
 print("numba.np.linalg" in sys.modules)  # which imports SciPy

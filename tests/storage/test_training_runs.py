@@ -34,7 +34,7 @@ def test_moving_files_loses_no_row(
 
 
 def test_full_row_buffer_triggers_checkpoint_and_loses_no_row(tmp_path, monkeypatch):
-    monkeypatch.setattr("mpi_es.callbacks.tables.BUFFER_ROWS", 3)
+    monkeypatch.setattr("mpi_es.training.tables.BUFFER_ROWS", 3)
     run = mpi_es.train(SETTINGS, objective="objectives:sphere", save_every=1000, out=tmp_path)
     assert run.history["generation"].tolist() == [*range(1, 21)]
 
@@ -44,7 +44,7 @@ def test_frequent_checkpoints_with_long_config_grow_file_as_documented(tmp_path)
     settings = {"objective": "math:fsum", "dim": 2000, "start": start, "algo": "nes"}
     settings |= {"population": 8, "generations": 15, "quiet": True}
     rare = mpi_es.train(settings, save_every=1000, out=tmp_path / "rare")
-    with mock.patch("mpi_es.callbacks.tables.BUFFER_ROWS", 1):  # a checkpoint per generation
+    with mock.patch("mpi_es.training.tables.BUFFER_ROWS", 1):  # a checkpoint per generation
         frequent = mpi_es.train(settings, out=tmp_path / "frequent")
     assert frequent.path.stat().st_size - rare.path.stat().st_size < 30_000
 

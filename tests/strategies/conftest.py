@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from mpi_es.strategies import STRATEGIES
+from mpi_es.strategies.loading import load_strategy_class
 from mpi_es.strategies.noise import Noise
-from mpi_es.strategies.registry import load_strategy_class
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mpi_es.config.parsing import parse
-from mpi_es.training.sweep_grid import create_flags, format_run_name, parse_grid
+from mpi_es.sweep.grid import create_flags, format_run_name, parse_grid
 
 OBJECTIVE_FLAGS = ("--objective", "sweep_inputs:compute_sphere", "--dim", 3, "--generations", 2)
 

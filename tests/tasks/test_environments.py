@@ -65,9 +65,9 @@ def test_running_episodes_loads_no_graphics_and_writes_no_log(tmp_path):
     script = """
 import sys
 from mpi_es.config.schema import Config
-from mpi_es.problems.control import ControlProblem
+from mpi_es.problems.factory import create_problem
 for rollout in ("auto", "gymnasium"):
-    ControlProblem(Config(env=("HalfCheetah-v5",), rollout=rollout)).prepare()
+    create_problem(Config(env=("HalfCheetah-v5",), rollout=rollout)).prepare()
 print(sorted({"glfw", "OpenGL", "imageio", "pygame"} & set(sys.modules)))
 """
     process = subprocess.run(

@@ -6,11 +6,11 @@ import pytest
 
 import mpi_es
 from mpi_es.config.parsing import parse
+from mpi_es.planning.planner import resolve_setup
 from mpi_es.problems.control import ControlProblem
 from mpi_es.problems.records import RETURN
-from mpi_es.training.fidelity import MAX_MISMATCHES, FidelityController
+from mpi_es.search.fidelity import MAX_MISMATCHES, FidelityController
 from mpi_es.training.scoring import evaluate_runs
-from mpi_es.training.setup import resolve_setup
 from tests.training.support import PENDULUM, SHORT, assert_bitwise_equal
 
 FROZEN_SEARCH = {"sigma": 1e-6, "learning_rate": 1e-9}

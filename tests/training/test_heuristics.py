@@ -3,7 +3,7 @@
 import numpy as np
 import objectives
 
-from mpi_es.training.fitness import compute_reward_rates
+from mpi_es.search.fitness import compute_reward_rates
 from tests.training.support import CARTPOLE, SHORT, SPHERE
 
 

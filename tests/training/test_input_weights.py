@@ -6,7 +6,7 @@ import pytest
 import mpi_es
 from mpi_es.config.parsing import parse
 from mpi_es.config.values import abbreviate_repeats
-from mpi_es.training.setup import resolve_setup
+from mpi_es.planning.planner import resolve_setup
 from tests.training.support import CARTPOLE
 
 

@@ -5,15 +5,15 @@ import pytest
 
 import mpi_es
 from mpi_es.config.parsing import parse
+from mpi_es.planning import planner
 from mpi_es.strategies import STRATEGIES
-from mpi_es.training import setup
 from tests.training.support import CARTPOLE, SPHERE
 
 
 @pytest.mark.parametrize("algo", STRATEGIES)
 @pytest.mark.parametrize("episodes", [1, 2])
 def test_an_unset_population_rises_to_fill_the_ranks(algo, episodes):
-    config, _, notes, _ = setup.resolve_setup(
+    config, _, notes, _ = planner.resolve_setup(
         parse(SPHERE | {"algo": algo, "episodes": episodes}), 257
     )
     assert 257 <= config.population * episodes < 257 + 2 * episodes
@@ -21,14 +21,15 @@ def test_an_unset_population_rises_to_fill_the_ranks(algo, episodes):
 
 
 def test_a_specified_or_large_enough_population_stays():
-    assert setup.resolve_setup(parse(SPHERE | {"population": 6}), 256).config.population == 6
+    assert planner.resolve_setup(parse(SPHERE | {"population": 6}), 256).config.population == 6
     assert (
-        setup.resolve_setup(parse(SPHERE), 8).config == setup.resolve_setup(parse(SPHERE), 1).config
+        planner.resolve_setup(parse(SPHERE), 8).config
+        == planner.resolve_setup(parse(SPHERE), 1).config
     )
 
 
 def test_an_id_without_a_version_is_resolved():
-    config, _, notes, _ = setup.resolve_setup(parse(CARTPOLE | {"env": "CartPole"}))
+    config, _, notes, _ = planner.resolve_setup(parse(CARTPOLE | {"env": "CartPole"}))
     assert (config.env, notes) == (("CartPole-v1",), ["CartPole means CartPole-v1"])
 
 
@@ -61,16 +62,18 @@ def test_a_warm_start_of_an_objective_outlives_its_source(train):
 def test_a_warm_start_from_auto_keeps_it_unless_a_setting_needs_another_strategy(train):
     first = train(env="Hopper-v5", generations=1, eval_episodes=1, final_episodes=1)
     for flags, algo in (({}, "auto"), ({"steps": 9, "sigma": 1}, "auto"), ({"elite": 1}, "ars")):
-        assert setup.resolve_setup(parse({"warm_start": first.folder} | flags)).config.algo == algo
+        assert (
+            planner.resolve_setup(parse({"warm_start": first.folder} | flags)).config.algo == algo
+        )
 
 
 def test_a_warm_start_takes_small_steps_without_heuristics_unless_they_are_specified(train):
     first = train(env="Hopper-v5", algo="ars", generations=1, eval_episodes=1, final_episodes=1)
-    config = setup.resolve_setup(parse({"warm_start": first.folder})).config.to_dict()
+    config = planner.resolve_setup(parse({"warm_start": first.folder})).config.to_dict()
     expected = {"sigma": 0.01, "learning_rate": 0.004, "toll": 0, "cheap_substeps": 0}
     assert {name: config[name] for name in expected} == expected
     specified = {"sigma": 0.5, "learning_rate": 0.5, "toll": 0.5, "cheap_substeps": 2}
-    config = setup.resolve_setup(parse(specified | {"warm_start": first.folder})).config.to_dict()
+    config = planner.resolve_setup(parse(specified | {"warm_start": first.folder})).config.to_dict()
     assert {name: config[name] for name in specified} == specified
 
 

@@ -1,0 +1,1 @@
+"""Schedulers, which decide from counted steps which searches run in each generation."""

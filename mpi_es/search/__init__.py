@@ -1,0 +1,1 @@
+"""One search and its components: strategy, normaliser, horizon, fitness transform and fidelity."""

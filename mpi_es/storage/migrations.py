@@ -1,0 +1,59 @@
+"""Everything that is known about older run files. Other modules see only the current format.
+
+Reading leaves a file unchanged. A resume writes the current format at its first checkpoint, which
+creates the missing columns and state arrays with their initial values.
+"""
+
+import json
+import math
+from functools import cache
+from typing import Any
+
+import h5py
+
+from mpi_es.config.schema import SETTINGS, STRATEGY_SETTINGS, Config
+
+Attributes = dict[str, Any]
+
+# With format 1's call counts, the noise of an objective cannot be detected.
+FORMAT_1_CALL_COUNTS = {"eval_episodes": 1, "confirm_episodes": 0, "final_episodes": 1}
+
+
+def upgrade_root_attributes(attributes: Attributes) -> Attributes:
+    """A setting that is newer than the file gets its default, which preserves its behavior."""
+    config = attributes["config"]
+    defaults = json.loads(_get_default_settings_json("objective" in config))
+    config = config | {name: value for name, value in defaults.items() if name not in config}
+    return {"callbacks": "", "hosts": []} | attributes | {"config": config}
+
+
+def upgrade_policy_attributes(attributes: Attributes, file: h5py.File) -> Attributes:
+    attributes = {"truncated": 0, "ended_early": math.nan} | attributes
+    if "episodes" not in attributes:
+        attributes["episodes"] = _count_score_episodes(attributes, file)
+    if '"cnn"' in attributes.get("architecture", ""):
+        architecture = json.loads(attributes["architecture"])
+        attributes["architecture"] = json.dumps({"frame_version": 1} | architecture)
+    return attributes
+
+
+def upgrade_resumed_config(attributes: Attributes, objective_defaults: Attributes) -> None:
+    """Replace the settings of a run that would be unsafe to continue with."""
+    config = attributes["config"]
+    is_affected = attributes["format_version"] == 1 and "objective" in config
+    if is_affected and FORMAT_1_CALL_COUNTS.items() <= config.items():
+        config.update({name: objective_defaults[name] for name in FORMAT_1_CALL_COUNTS})
+
+
+def _count_score_episodes(attributes: Attributes, file: h5py.File) -> int:
+    if attributes["fresh"]:
+        return file["policy/returns"].shape[1]
+    is_policy_row = file["evaluation/generation"][...] == attributes["generation"]
+    return int(file["evaluation/episodes"][...][is_policy_row].max(initial=0))
+
+
+@cache
+def _get_default_settings_json(is_objective: bool) -> str:
+    defaults: dict[str, Any] = {name: SETTINGS[name].default for name in STRATEGY_SETTINGS}
+    config = Config(objective="MODULE:FUNCTION" if is_objective else None, **defaults)
+    return json.dumps(config.to_dict())

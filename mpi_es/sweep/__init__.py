@@ -1,0 +1,1 @@
+"""A grid of runs in one job: the grid, its plan, its log and the runner."""

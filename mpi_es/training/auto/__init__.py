@@ -1,1 +1,0 @@
-"""`--algo auto`: measures the task to choose settings, and alternates between searches."""
