@@ -39,10 +39,10 @@ lint: setup
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 
-peers: .venv-peers/installed
+peers: .venv/installed-baselines
 
-.venv/bin/pip .venv-peers/bin/pip:
-	$(PYTHON) -m venv $(@:/bin/pip=)
+.venv/bin/pip:
+	$(PYTHON) -m venv .venv
 
 # The system's MPI serves if its launcher and its library make one job of two processes.
 .venv/installed: setup.cfg | .venv/bin/pip
@@ -55,6 +55,6 @@ peers: .venv-peers/installed
 	.venv/bin/python -m pip install --quiet --editable ".[dev]"
 	touch $@
 
-.venv-peers/installed: benchmarks/peers.txt | .venv-peers/bin/pip
-	.venv-peers/bin/python -m pip install --quiet --requirement $<
+.venv/installed-baselines: benchmarks/requirements.txt .venv/installed-dev
+	.venv/bin/python -m pip install --quiet --requirement $<
 	touch $@

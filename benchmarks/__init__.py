@@ -1,0 +1,1 @@
+"""The benchmarks behind docs/results.md. Run `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""Methods of other libraries. They do not import mpi_es, which would add to their time."""

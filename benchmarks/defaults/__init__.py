@@ -1,1 +1,0 @@
-"""Default settings against PPO, on tasks that no preset serves."""

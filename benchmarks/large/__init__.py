@@ -1,1 +1,0 @@
-"""The measurements of docs/large-policies.md. All times are CPU times."""

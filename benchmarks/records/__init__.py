@@ -1,1 +1,0 @@
-"""Score against CPU time, for mpi_es on a budget and for baselines."""

@@ -1,1 +1,0 @@
-"""Every strategy, policy kind, back end and command, small and large."""
