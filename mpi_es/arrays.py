@@ -11,20 +11,20 @@ Floats = NDArray[np.float64]
 Float32s = NDArray[np.float32]
 Ints = NDArray[np.int64]
 State = dict[str, np.ndarray]  # named arrays: what is checksummed, checkpointed and resumed
-Shapes = list[tuple[int, ...]]  # of the consecutive tensors of a parameter vector
-# Of one tensor, with one row per member: (noise,), or the factors (left, right) of leftᵀ right.
+Shapes = list[tuple[int, ...]]  # the shapes of the consecutive tensors of a parameter vector
+# One tensor's noise, one row per member: (noise,), or the factors (left, right) of leftᵀ right.
 Perturbation = tuple[Float32s, ...]
 
 ALIGNMENT = 64  # bytes; MKL's rounding depends on the alignment of its operands
 
 
 def nest_state(**groups: State) -> State:
-    """The same arrays, under names of the form "group/name"."""
+    """Return the groups' arrays in one dictionary, under names of the form "group/name"."""
     return {f"{group}/{name}": x for group, state in groups.items() for name, x in state.items()}
 
 
 def extract_group(state: State, group: str) -> State:
-    """The inverse of `nest_state`, for one group."""
+    """Return the arrays of one `group`, without its prefix. This inverts `nest_state`."""
     prefix = f"{group}/"
     return {name.removeprefix(prefix): x for name, x in state.items() if name.startswith(prefix)}
 
@@ -55,14 +55,14 @@ def is_shared(array: np.ndarray) -> bool:
 
 
 def create_view(vector: np.ndarray, writable: bool) -> np.ndarray:
-    """Marks a float32 vector as shared, or gives its owner write access to a shared one."""
+    """Return a view of `vector`. A read-only float32 view counts as a shared vector."""
     view = vector.view()
     view.flags.writeable = writable
     return view
 
 
 def allocate_vector(size: int) -> Float32s:
-    """Zeros, aligned as memory that is mapped from a file is."""
+    """Return a zeroed float32 vector with the same alignment as a memory-mapped one."""
     buffer = np.zeros(size + ALIGNMENT // 4, np.float32)
     return buffer[-buffer.ctypes.data % ALIGNMENT // 4 :][:size]
 
@@ -74,5 +74,5 @@ def copy_to_shared_vector(values: np.ndarray) -> Float32s:
 
 
 def split_range(size: int, length: int = 2**18) -> list[slice]:
-    """Consecutive slices of at most `length` entries, which cover `range(size)`."""
+    """Return consecutive slices of at most `length` entries, which cover `range(size)`."""
     return [slice(start, min(start + length, size)) for start in range(0, size, length)]

@@ -11,7 +11,7 @@ class UserError(ValueError):
 
 
 def make_unknown_name_error(kind: str, name: str, choices: Iterable[str]) -> UserError:
-    """An error for a `name` that is not among `choices`, which suggests the closest one."""
+    """Return an error for a `name` that is not among `choices`, which suggests the closest one."""
     known, typed = {choice.lower(): choice for choice in choices}, name.lower()
     completions = [word for word in known if word.startswith(typed) and len(typed.strip("-")) > 2]
     closest = completions or difflib.get_close_matches(typed, known, n=1)
@@ -21,7 +21,7 @@ def make_unknown_name_error(kind: str, name: str, choices: Iterable[str]) -> Use
 
 
 def suppress_error_report(error: BaseException) -> None:
-    """Another rank reports `error`, so this process does not print it if it goes uncaught."""
+    """Keep this process from printing an uncaught `error`, which another MPI rank reports."""
     error.reported_elsewhere = True  # type: ignore[attr-defined]
     previous = sys.excepthook
     sys.excepthook = lambda kind, e, trace: None if e is error else previous(kind, e, trace)

@@ -7,7 +7,7 @@ MAX_PRINTED_DIM = 20  # a longer point is not printed
 
 
 def format_count(value: float) -> str:
-    """For example, 1234567 becomes 1.23M."""
+    """Format a count with an SI suffix: 1234567 becomes 1.23M."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if value >= 0.9995 * size:
             return f"{value / size:.3g}{suffix}" if value < 1e12 else f"{value:.3g}"
@@ -28,14 +28,14 @@ def format_score(value: float) -> str:
 
 
 def format_percentage(fraction: float) -> str:
-    """Only exactly none and exactly all are 0% and 100%."""
+    """Format a fraction as a percentage, which is 0% or 100% only if it is exactly that."""
     if math.isnan(fraction):
         return "-"
     return "<1%" if 0 < fraction < 0.01 else ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
 
 
 def format_early_ends(fraction: float) -> str:
-    """A suffix for a score, which is empty if the fraction is unknown."""
+    """Return a score's suffix for the fraction of early terminations, or "" if it is NaN."""
     percentage = format_percentage(fraction)
     return "" if math.isnan(fraction) else f"; {percentage} terminated before the step limit"
 

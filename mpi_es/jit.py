@@ -80,7 +80,7 @@ def _get_cache_key(function: Function) -> str:
 
 @functools.cache
 def _get_cache_directory(layers: tuple[str, ...]) -> Path | None:
-    """The first writable of the user's cache directory and the temporary directory, if any."""
+    """Return the cache directory for `layers`, or None if no location is writable."""
     digest = hashlib.sha256(f"{sys.version} {numba.__version__} {np.__version__}".encode())
     package = Path(__file__).parent
     digest.update(Path(__file__).read_bytes())

@@ -25,7 +25,7 @@ class Reference(str):
 
 
 def create_reference(target: Any) -> Reference:
-    """A name in angle brackets cannot be imported: that of an instance, or of a wrapper."""
+    """Return a reference to `target`. A name that cannot be imported gets angle brackets."""
     module = getattr(target, "__module__", type(target).__module__)
     name = getattr(target, "__qualname__", f"<{type(target).__qualname__} object>")
     found: Any = sys.modules.get(module)
@@ -37,7 +37,7 @@ def create_reference(target: Any) -> Reference:
 
 
 def replace_objects(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """`settings` with a `Reference` in place of each callable in OBJECT_SETTINGS."""
+    """Return `settings` with a `Reference` in place of each callable in OBJECT_SETTINGS."""
 
     def replace(value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -48,7 +48,7 @@ def replace_objects(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def load_object(name: str, setting: str) -> Any:
-    """The object of a `Reference`, or the callable that "MODULE:NAME" imports."""
+    """Return the object of a `Reference`, or import the callable that "MODULE:NAME" denotes."""
     if isinstance(name, Reference):
         return name.target
     module_name, _, qualified_name = name.partition(":")
@@ -75,7 +75,7 @@ def import_user_module(module_name: str, full_name: str) -> ModuleType:
     """Import the module part of `full_name`. An exception inside the module keeps its traceback."""
     if not module_name or module_name.startswith("."):
         raise UserError(f"{full_name!r} does not start with a module. Name it as `import` would.")
-    if not {"", os.getcwd()} & set(sys.path):  # as `python -m` does and a console script does not
+    if not {"", os.getcwd()} & set(sys.path):  # a console script omits this directory
         sys.path.append(os.getcwd())
     try:
         return importlib.import_module(module_name)

@@ -1,4 +1,4 @@
-"""From episodes' returns to scores with their uncertainty."""
+"""Scores and their standard errors, estimated from episode returns."""
 
 import math
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class EvaluatedPolicy(NamedTuple):
     truncation_limit: int = 0  # the step count of the truncated episodes; 0 if it is unknown
 
     def scale_scores(self, sign: float) -> "EvaluatedPolicy":
-        """Converts between the trainer, which maximises, and a user who minimises."""
+        """Return a copy whose scores are multiplied by `sign`, which `get_sign` gives."""
         returns = self.held_out_returns
         return self._replace(
             estimate=self.estimate._replace(mean=sign * self.estimate.mean),
@@ -39,7 +39,7 @@ class EvaluatedPolicy(NamedTuple):
 
 
 def estimate_mean(samples: Floats) -> Estimate:
-    """NaN samples are skipped episodes. One infinite sample invalidates the estimate."""
+    """Estimate the mean without NaN samples (skipped episodes). An infinite one makes it NaN."""
     values = samples[~np.isnan(samples)]
     count = len(values)
     if not count or not np.isfinite(values).all():
@@ -58,7 +58,7 @@ def aggregate_tasks(task_values: Floats, aggregate: str) -> Floats:
 
 
 def compute_mean(values: Floats) -> Floats:
-    """The mean of the last axis. Infinities of both signs give NaN without a warning."""
+    """Return the mean of the last axis. Infinities of both signs give NaN without a warning."""
     if values.shape[-1] == 1:
         return values[..., 0]
     with np.errstate(all="ignore"):
@@ -66,5 +66,5 @@ def compute_mean(values: Floats) -> Floats:
 
 
 def get_sign(minimize: bool) -> int:
-    """The factor between a user's scores and the trainer's, which are always maximised."""
+    """Return the factor from a user's scores to the trainer's, which are always maximised."""
     return -1 if minimize else 1

@@ -1,4 +1,4 @@
-"""Every random number of a run comes from (run seed, stream, index): never from rank or clock."""
+"""Random streams. A value depends on (run seed, stream, index), never on MPI rank or time."""
 
 from enum import IntEnum
 
@@ -28,6 +28,6 @@ def create_generator(seed: int, stream: Stream, index: int = 0) -> np.random.Gen
 
 
 def draw_episode_seeds(seed: int, stream: Stream, index: int, size: int | tuple[int, ...]) -> Ints:
-    """Seeds for `env.reset`. Each stream has its own range, so no score uses a search seed."""
+    """Draw seeds for `env.reset` from the stream's own range, so no score uses a search seed."""
     span = 2**28  # the episode streams stay below 2**31, which any environment accepts
     return stream * span + create_generator(seed, stream, index).integers(span, size=size)

@@ -13,7 +13,7 @@ TRACKING_MODES = (mujoco.mjtCamLight.mjCAMLIGHT_TRACK, mujoco.mjtCamLight.mjCAML
 
 
 def set_frame_size(env: Any, size: int) -> None:
-    """Render `size` pixels on the longer side. Only effective before the first frame."""
+    """Set a frame's longer side to `size` pixels. Call this before the first frame."""
     renderer, buffer = env.mujoco_renderer, env.model.vis.global_
     scale = size / max(renderer.width, renderer.height)
     renderer.width, renderer.height = (
@@ -24,10 +24,10 @@ def set_frame_size(env: Any, size: int) -> None:
 
 
 class Camera:
-    """Gymnasium's default camera is static, so a walking robot soon leaves its frame."""
+    """A camera that can follow the robot, which soon leaves Gymnasium's static view."""
 
     def __init__(self, env: Any, name: str | None) -> None:
-        """With no `name`, follows the robot unless it has a fixed base."""
+        """Select the camera `name`. The default follows a robot that has no fixed base."""
         model, self._env = env.model, env
         camera_ids = {FOLLOW: FREE_CAMERA_ID, FREE: FREE_CAMERA_ID}
         camera_ids |= {x: i for i in range(model.ncam) if (x := model.camera(i).name)}
@@ -39,7 +39,7 @@ class Camera:
         self._followed_body = _find_robot_root(model) if name == FOLLOW else None
 
     def update(self) -> None:
-        """Call before each frame."""
+        """Point the camera at the followed body. Call this before each frame."""
         if self._viewer is None:
             self._create_viewer()
         if self._followed_body is not None:
@@ -69,12 +69,12 @@ def _select_default_camera(model: mujoco.MjModel) -> str:
 
 
 def _find_robot_root(model: mujoco.MjModel) -> int:
-    """The top-level body of the kinematic tree that has the most joints."""
+    """Return the top-level body of the kinematic tree that has the most joints."""
     return int(np.bincount(model.body_rootid[model.jnt_bodyid], minlength=1).argmax())
 
 
 def _compute_robot_size(env: Any, is_robot: np.ndarray) -> float:
-    """The diameter of a sphere around the robot's center of mass that contains its geoms."""
+    """Return the diameter of the robot's bounding sphere around its center of mass."""
     center = env.data.subtree_com[_find_robot_root(env.model)]
     radii = np.linalg.norm(env.data.geom_xpos - center, axis=1) + env.model.geom_rbound
     return 2 * radii[is_robot].max(initial=0.0) or env.model.stat.extent

@@ -38,7 +38,7 @@ class Band(NamedTuple):
 
 
 def compute_band(curves: Iterable[Curve], percentile: float) -> Band | None:
-    """The median of `curves`, between the percentiles `percentile` and 100 − `percentile`.
+    """Return the median of `curves`, and the percentiles `percentile` and 100 − `percentile`.
 
     A run that has ended keeps its end point's value. Dropping it would bias the median, because
     the first runs to end are often the best: they reached the target.

@@ -33,7 +33,7 @@ def export_policy(run: Run, path: Path, factory: str | None = None) -> None:
 
 
 def _write_state_dict(policy: Policy, path: Path) -> None:
-    """The normaliser is metadata, so that `load_state_dict` accepts every tensor."""
+    """Write safetensors, with the normaliser as metadata so that `load_state_dict` works."""
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 

@@ -14,7 +14,7 @@ from mpi_es.config.schema import EVALUATION_SETTINGS, MUTABLE_ON_RESUME_SETTINGS
 
 T = TypeVar("T")
 
-# Scores are comparable only between runs that agree on these.
+# Scores are comparable only between runs that agree on these settings.
 TASK_SETTINGS = ("env", "env_arg", "aggregate", *OBJECTIVE_PROBLEM)
 IGNORED_SETTINGS = (
     "seed",
@@ -40,7 +40,7 @@ def group_by_task(runs: Sequence[RunCurves]) -> list[tuple[str, list[RunCurves]]
 
 
 def group_by_search(runs: Sequence[RunCurves]) -> dict[str, list[RunCurves]]:
-    """Groups of replicates. Each label names only the settings that distinguish its group."""
+    """Group the replicates, and label each group with the settings that distinguish it."""
     groups = [(part[0].config["algo"], part) for part in _partition(runs, "algo")]
     for name in list_setting_names(run.config for run in runs):
         if name in IGNORED_SETTINGS:
@@ -56,7 +56,7 @@ def group_by_search(runs: Sequence[RunCurves]) -> dict[str, list[RunCurves]]:
 
 
 def group_by_settings(runs: Sequence[Summary]) -> list[list[Summary]]:
-    """Runs that differ only in seed. Unlike a curve, a final score depends on the budget."""
+    """Group the runs that differ only in seed. The budget counts, as final scores depend on it."""
     names = list_setting_names(run["config"] for run in runs)
     names = [name for name in names if name not in REPLICATE_SETTINGS]
     return _partition(runs, *names, get_config=itemgetter("config"))

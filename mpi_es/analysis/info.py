@@ -221,7 +221,7 @@ def _format_job(run: Summary) -> str:
 
 
 def _format_hosts(run: Summary) -> list[str]:
-    """One line per CPU model. Consecutive launches on the same hosts share their lines."""
+    """Return one line per CPU model. Consecutive launches on the same hosts share their lines."""
     lines = []
     for cpus, entries in itertools.groupby(run["hosts"], lambda entry: entry["cpus"]):
         first, *later = (entry["launch"] for entry in entries)

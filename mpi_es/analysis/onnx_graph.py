@@ -1,4 +1,4 @@
-"""A policy as an ONNX graph. As in the policy, only a PyTorch module computes in float32."""
+"""Exports a policy as an ONNX graph, in float64 except for a PyTorch module's float32."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ class GraphBuilder:
         self.constants: list[onnx.TensorProto] = []
 
     def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
-        """Add a node, and return its output's name. An input is such a name, or a constant."""
+        """Add a node and return its output's name. Each input is a name or a constant."""
         names = [x if isinstance(x, str) else self._add_constant(x) for x in inputs]
         output = output or f"{operator}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))

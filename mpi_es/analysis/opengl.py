@@ -22,7 +22,7 @@ SDL_VARIABLES = {
 
 @contextmanager
 def render_offscreen() -> Iterator[None]:
-    """Enter before an environment's module is imported: MuJoCo reads MUJOCO_GL on its import.
+    """Set the offscreen drivers. Enter before importing MuJoCo, which reads MUJOCO_GL once.
 
     Whether an environment renders with MuJoCo is unknown until it does, so a missing OpenGL
     library is reported only once the block fails.
@@ -39,14 +39,14 @@ def render_offscreen() -> Iterator[None]:
 
 
 def require_gl_backend() -> None:
-    """Fail before Gymnasium does, whose incomplete viewer then prints a traceback."""
+    """Raise if OpenGL is missing, before Gymnasium's half-built viewer prints a traceback."""
     if os.environ["MUJOCO_GL"] == NO_BACKEND:
         raise RuntimeError("no OpenGL back end")  # `render_offscreen` adds the advice
 
 
 @functools.cache
 def find_gl_backend(requested: str | None) -> str | None:
-    """A working value of MUJOCO_GL. Each probe is a subprocess, since a failed one can crash."""
+    """Return a working MUJOCO_GL value or None. Probes run in subprocesses, as they can crash."""
     candidates = ("egl", "osmesa", "glfw") if sys.platform == "linux" else ("glfw",)
     for backend in [requested] if requested else candidates:
         variables = os.environ | {"MUJOCO_GL": backend}

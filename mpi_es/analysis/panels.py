@@ -88,7 +88,7 @@ def draw_time(axes: Axes, context: PanelContext) -> None:
 def _draw_curves(
     axes: Axes, context: PanelContext, curves: Sequence[Curve], color: str, has_band: bool = True
 ) -> None:
-    """The median, dashed once the first run has ended, and a dot at each run's end point."""
+    """Draw the median, dashed once the first run has ended, and a dot at each run's end point."""
     end_points = np.reshape([end for curve in curves if (end := curve.get_end_point())], (-1, 3))
     if band := compute_band(curves, context.percentile):
         first_end = end_points[:, 0].min(initial=np.inf)

@@ -24,7 +24,7 @@ class SeedStatistics(NamedTuple):
 
 
 def summarize_seeds(runs: Sequence[Summary]) -> SeedStatistics:
-    """Runs with the same seed are not independent, so only the longest of them counts."""
+    """Summarize the seeds. Of several runs with the same seed, only the longest counts."""
     by_length = sorted(runs, key=lambda run: run["generations"])
     runs = list({run["config"]["seed"]: run for run in by_length}.values())
     config, scores = runs[0]["config"], np.array([run["score"] for run in runs], float)
@@ -43,13 +43,13 @@ def summarize_seeds(runs: Sequence[Summary]) -> SeedStatistics:
 
 
 def compute_interquartile_mean(scores: Floats) -> Floats:
-    """The mean of the last axis, without its lowest and highest ⌊n/4⌋ values."""
+    """Return the mean of the last axis, without its lowest and highest ⌊n/4⌋ values."""
     count = scores.shape[-1]
     return np.sort(scores)[..., count // 4 : count - count // 4].mean(axis=-1)
 
 
 def compute_bootstrap_interval(scores: Floats) -> tuple[float, float]:
-    """A percentile interval of the interquartile mean, which depends only on the set of scores."""
+    """Return a bootstrap interval of the interquartile mean, for any order of `scores`."""
     rng, scores = np.random.default_rng(0), np.sort(scores)
     means = [
         compute_interquartile_mean(rng.choice(scores, (RESAMPLES_PER_BLOCK, len(scores))))

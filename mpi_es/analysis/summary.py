@@ -17,7 +17,7 @@ EVENT_COUNTS = ("invalid", "failed", "timed_out")
 
 
 def create_table_summary(run: Run) -> Summary:
-    """One row of a sweep's table."""
+    """Return one row of a sweep's table."""
     attrs, policy = run.attrs, run.policy_attrs
     # The last generation is the one that confirmed the target.
     to_target = run.history.read(*TOTALS_TO_TARGET) if attrs["stop_reason"] == "target" else {}

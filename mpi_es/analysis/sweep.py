@@ -21,13 +21,13 @@ from mpi_es.storage.reader import Run
 T = TypeVar("T")
 
 OUTPUT_SETTINGS = ("out", *CALLBACK_SETTINGS)
-# A config that lacks one of these settings has it unset. Any other absent one does not apply.
+# A missing setting counts as unset if it is one of these, and otherwise as inapplicable.
 COMMON_SETTINGS = SETTINGS.keys() - {*STRATEGY_SETTINGS, *ENVIRONMENT_ONLY, *OBJECTIVE_ONLY}
 COMMON_SETTINGS |= {"env", "objective"}
 
 
 def find_run_files(paths: Sequence[str]) -> list[Path]:
-    """Every run file at or under `paths`, without duplicates."""
+    """Return every run file at or under `paths`, without duplicates."""
     files: dict[str, Path] = {}
     for path in (Path(os.path.expanduser(path)) for path in paths):
         # A path with no run under it is kept, so that `Run` opens it or reports why it cannot.
@@ -37,7 +37,7 @@ def find_run_files(paths: Sequence[str]) -> list[Path]:
 
 
 def read_runs(files: Sequence[Path], read: Callable[[Run], T]) -> tuple[list[T], list[UserError]]:
-    """The result of `read` for each readable run, and an error for each other one."""
+    """Return the results of `read` for the readable runs, and the errors for the others."""
     results, errors = [], []
     for file in files:
         try:
@@ -48,12 +48,12 @@ def read_runs(files: Sequence[Path], read: Callable[[Run], T]) -> tuple[list[T],
 
 
 def list_setting_names(configs: Iterable[dict[str, Any]]) -> list[str]:
-    """The schema's settings in order, then other keys, such as a user-defined strategy's."""
+    """Return the schema's setting names in order, then other keys, such as a user strategy's."""
     return list(dict.fromkeys([*SETTINGS, *(name for config in configs for name in config)]))
 
 
 def find_differing_settings(configs: Sequence[dict[str, Any]]) -> list[str]:
-    """The settings that have several values among the configs to which they apply."""
+    """Return the settings that have several values among the configs to which they apply."""
     names = []
     for name in list_setting_names(configs):
         values = [c.get(name) for c in configs if name in c or name in COMMON_SETTINGS]
@@ -74,6 +74,6 @@ def _walk_run_files(root: Path) -> Iterator[Path]:
 
 
 def _get_natural_sort_key(path: Path) -> list[Any]:
-    """Sorts seed2 before seed10."""
+    """Return a sort key that puts seed2 before seed10."""
     parts = re.split(r"(\d+)", str(path))
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]

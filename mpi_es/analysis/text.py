@@ -15,12 +15,12 @@ def escape_unprintable(text: str) -> str:
 
 
 def escape_for_plot(text: str) -> str:
-    """Matplotlib parses text between dollar signs as mathtext."""
+    """Escape unprintable characters, and dollar signs, which Matplotlib parses as mathtext."""
     return escape_unprintable(text).replace("$", r"\$")
 
 
 def format_csv_cell(value: Any) -> Any:
-    """A leading apostrophe stops a spreadsheet from evaluating text as a formula."""
+    """Format a CSV cell. Text that a spreadsheet would evaluate gets a leading apostrophe."""
     if isinstance(value, int | float):
         return value if math.isfinite(value) else ""
     text = escape_unprintable(format_setting(value))
@@ -28,7 +28,7 @@ def format_csv_cell(value: Any) -> Any:
 
 
 def format_setting(value: Any) -> str:
-    """A setting's value, in command-line syntax."""
+    """Format a setting's value in command-line syntax."""
     if isinstance(value, Mapping):
         return " ".join(f"{key}={_format_argument(x)}" for key, x in sorted(value.items()))
     if isinstance(value, list):
@@ -41,7 +41,7 @@ def _format_argument(value: Any) -> str:
 
 
 def format_json(value: Any) -> str:
-    """Strict JSON, in which NaN and infinity become null."""
+    """Format `value` as strict JSON, in which NaN and infinity become null."""
     return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2)
 
 
@@ -50,6 +50,6 @@ def format_mean_and_error(mean: float, standard_error: float) -> str:
 
 
 def format_truncation(truncated_count: int) -> str:
-    """A suffix for a score whose episodes did not all terminate."""
+    """Return a score's suffix for its truncated episodes, or "" if there are none."""
     episodes = format_plural(truncated_count, "episode")
     return f"; {episodes} truncated at the step limit" if truncated_count else ""

@@ -60,7 +60,7 @@ def record_video(
         require_same_spaces(policy.policy_model, str(run.folder), env, env_id)
         update_camera = _configure_renderer(env, env_id, arguments, size, camera_name)
         step_rate = env.metadata.get("render_fps") or MAX_FRAME_RATES[suffix]
-        stride = math.ceil(step_rate / MAX_FRAME_RATES[suffix])  # keeps real time
+        stride = math.ceil(step_rate / MAX_FRAME_RATES[suffix])  # the video plays in real time
         episode_seed = int(draw_episode_seeds(seed, Stream.HELD_OUT, 0, 1)[0])
         episode = RenderedEpisode(env, policy, episode_seed, update_camera)
         frame_count = math.ceil(seconds * step_rate / stride)
@@ -112,7 +112,7 @@ def _make_rendering_environment(env_id: str, arguments: Mapping[str, Any]) -> gy
 
 
 def _list_base_environments(env: gymnasium.Env) -> list[gymnasium.Env]:
-    """The unwrapped `env`, then those that it holds as attributes."""
+    """Return the unwrapped `env`, then the environments that it holds as attributes."""
     attributes = vars(env.unwrapped).values()
     return [x.unwrapped for x in (env, *attributes) if isinstance(x, gymnasium.Env)]
 
@@ -125,7 +125,7 @@ def _accepts_render_mode(factory: Callable[..., Any]) -> bool:
 def _configure_renderer(
     env: gymnasium.Env, env_id: str, arguments: Mapping[str, Any], size: int, name: str | None
 ) -> Callable[[], None]:
-    """Returns the function that positions the camera before each frame."""
+    """Configure the renderer, and return a function that positions the camera for a frame."""
     robot = next((x for x in _list_base_environments(env) if hasattr(x, "mujoco_renderer")), None)
     if robot is not None:
         require_gl_backend()

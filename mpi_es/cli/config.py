@@ -1,5 +1,3 @@
-"""The `config` command."""
-
 import argparse
 from typing import Any
 

@@ -1,5 +1,3 @@
-"""The `eval` command."""
-
 import argparse
 from typing import Any
 

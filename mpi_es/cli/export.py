@@ -1,5 +1,3 @@
-"""The `export` command."""
-
 import argparse
 from typing import Any
 

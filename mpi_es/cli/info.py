@@ -1,5 +1,3 @@
-"""The `info` command."""
-
 import argparse
 from typing import Any
 

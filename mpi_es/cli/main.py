@@ -1,4 +1,4 @@
-"""Arguments in, exit code out."""
+"""The command-line entry point: parses the arguments, runs a command, returns the exit code."""
 
 import argparse
 import io
@@ -70,7 +70,7 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
 
 
 def _add_selected_strategy(command: argparse.ArgumentParser, arguments: list[str]) -> None:
-    """Which flags exist depends on --algo and --config, so these two are parsed first."""
+    """Add the flags of the strategy that --algo or --config selects, by parsing those first."""
     parser = Parser(prog=command.prog, add_help=False)
     parser.add_argument("--algo")
     parser.add_argument("--config")

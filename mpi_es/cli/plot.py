@@ -1,5 +1,3 @@
-"""The `plot` command."""
-
 import argparse
 from pathlib import Path
 from typing import Any

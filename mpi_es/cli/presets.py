@@ -1,5 +1,3 @@
-"""The `presets` command."""
-
 import argparse
 from typing import Any
 

@@ -1,5 +1,3 @@
-"""The `resume` command."""
-
 import argparse
 from typing import Any
 

@@ -1,5 +1,3 @@
-"""The `sweep` command."""
-
 import argparse
 from typing import Any
 

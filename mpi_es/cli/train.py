@@ -1,5 +1,3 @@
-"""The `train` command."""
-
 import argparse
 import gc
 import time
@@ -31,7 +29,7 @@ def run_command(options: argparse.Namespace) -> None:
 
 @contextmanager
 def skip_garbage_collection() -> Iterator[None]:
-    """For imports. Their objects live until exit, so no collection needs to scan them."""
+    """Disable garbage collection during imports, then freeze their objects, which never die."""
     gc.disable()
     try:
         yield
@@ -41,5 +39,5 @@ def skip_garbage_collection() -> Iterator[None]:
 
 
 def estimate_launch_time() -> float:
-    """The monotonic time at which the process started, given that it has been CPU-bound since."""
+    """Estimate the process's monotonic start time, assuming that it has been CPU-bound since."""
     return time.monotonic() - time.thread_time()

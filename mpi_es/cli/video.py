@@ -1,5 +1,3 @@
-"""The `video` command."""
-
 import argparse
 from typing import Any
 

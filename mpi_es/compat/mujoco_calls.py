@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 
 from mpi_es.compat.mujoco_library import get_library_path
 
-_ERROR_LEVEL, _SUBJECT_OFFSET, _SUBJECT_SIZE = 3, 8, 1024  # of mjLogMessage
+_ERROR_LEVEL, _SUBJECT_OFFSET, _SUBJECT_SIZE = 3, 8, 1024  # from mjLogMessage
 _JUMP_BUFFER_WORDS = 128  # exceeds sizeof(jmp_buf) on every platform that MuJoCo supports
 _VOID, _BYTE, _INT, _WORD = ir.VoidType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _POINTER = _BYTE.as_pointer()
@@ -36,7 +36,7 @@ def get_last_error_message() -> str:
 
 
 def bind_function(name: str) -> Any:
-    """A compiled-only `(model_address, data_address, index) -> succeeded` for a C function.
+    """Return a compiled-only wrapper `(model_address, data_address, index) -> succeeded`.
 
     A function that takes only the model and the data ignores `index`.
     """
@@ -69,7 +69,7 @@ def _define_guarded_call(module: ir.Module, name: str) -> ir.Function:
 
 
 def _define_handler(module: ir.Module) -> ir.Function:
-    """Warnings are dropped: `mjData.warning` counts them."""
+    """Define the log handler. It drops warnings, which `mjData.warning` already counts."""
     function, builder = _define_function(module, "log_handler", ir.FunctionType(_VOID, [_POINTER]))
     (message,) = function.args
     level = builder.load(builder.bitcast(message, _INT.as_pointer()))

@@ -21,7 +21,7 @@ class _LazyModule(ModuleType):
 
 
 class _LogConfig(ctypes.Structure):
-    """mjLogConfig."""
+    """The layout of MuJoCo's C structure mjLogConfig."""
 
     _fields_ = (
         ("console", ctypes.c_bool),
@@ -70,5 +70,5 @@ def _load_library() -> ctypes.CDLL:
 
 
 def get_address(structure: Any) -> int:
-    """The address of the C structure behind an `MjModel` or `MjData`."""
+    """Return the address of the C structure behind an `MjModel` or `MjData`."""
     return structure._address

@@ -69,7 +69,7 @@ class _DiskCache(NullCache):
 def create_dispatcher(
     function: Callable[..., Any], allocates: bool, cache_directory: Path | None, cache_key: str
 ) -> Any:
-    """`numba.njit`, with reference counting only if the function `allocates` arrays."""
+    """Return `function` under `numba.njit`, with reference counting only if it `allocates`."""
     options = {**_OPTIONS, "nogil": True, "_nrt": allocates}
     dispatcher = numba.njit(pipeline_class=KernelCompiler, **options)(function)
     if cache_directory is not None:
@@ -78,7 +78,7 @@ def create_dispatcher(
 
 
 def compile_entry_point(dispatcher: Any, *arguments: Any) -> Callable[..., Any]:
-    """A kernel's machine code for exactly these argument types, called without a type check.
+    """Return a kernel's machine code for exactly these argument types, with no type check.
 
     Numba takes longer to infer the type of a named tuple than a policy takes to compute an action.
     """
@@ -90,7 +90,7 @@ def has_disk_cache(dispatcher: Any) -> bool:
 
 
 def get_overloads(function: Callable[..., Any]) -> list[Callable[..., Any]]:
-    """The functions that `@overload(function)` has decorated."""
+    """Return the functions that `@overload(function)` has decorated."""
     return [template._overload_func for template in _get_templates(function)]
 
 

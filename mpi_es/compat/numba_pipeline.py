@@ -18,7 +18,7 @@ _ENVIRONMENT_PREFIX = "_ZN08NumbaEnv"
 
 class _KernelLibrary(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
-        """Shrinks the IR before it is inlined. The full optimization follows for the kernel."""
+        """Shrink the IR before it is inlined. Only the kernel gets the full optimization."""
         module.data_layout = self._codegen._data_layout
         builder = self._codegen._pass_builder()
         for function in module.functions:
@@ -37,7 +37,7 @@ class _CalleeLibrary(_KernelLibrary):
         pass
 
     def _finalize_final_module(self) -> None:
-        """Numba stores a pointer in each environment variable, so these alone are emitted."""
+        """Emit only the function environments' globals, in which Numba stores pointers."""
         names = [variable.name for variable in self._final_module.global_variables]
         definitions = [
             f'@"{name}" = common global ptr null'
@@ -49,7 +49,7 @@ class _CalleeLibrary(_KernelLibrary):
         self._finalized = True
 
     def serialize_using_object_code(self) -> Any:
-        """For an overload with `cache=True`."""
+        """Serialize the bitcode instead, for an overload that has `cache=True`."""
         return self.serialize_using_bitcode()
 
 

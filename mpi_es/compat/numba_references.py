@@ -80,7 +80,7 @@ def _load_field(context: Any, builder: Any, reference: Any, pointer: Any, name: 
 
 @unbox(TupleReference)
 def _unbox_reference(reference: TupleReference, value: Any, unboxer: Any) -> NativeValue:
-    """Field by field, because LLVM is slow to compile the assembly of one large value."""
+    """Unbox the tuple field by field, because LLVM is slow to compile one large value."""
     context, builder, tuple_type = unboxer.context, unboxer.builder, reference.tuple_type
     pointer = cgutils.alloca_once(builder, context.get_value_type(tuple_type))
     fields, is_error = [], cgutils.false_bit

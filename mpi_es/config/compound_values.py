@@ -16,11 +16,11 @@ from mpi_es.config.values import (
     vector_of,
 )
 
-MAX_COORDINATE = 1e100  # of a start or a finite bound, so that squares stay finite
+MAX_COORDINATE = 1e100  # limits a start or a finite bound, so that squares stay finite
 
 
 def convert_to_builtin(value: Any) -> Any:
-    """The value as it is read back from a run file, so that a resume sees the same one."""
+    """Convert `value` to built-in types, so that it is unchanged when a resume reads it back."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):
@@ -66,7 +66,7 @@ def _parse_bounds(value: Any) -> tuple[tuple[float, float], ...]:
 
 
 def _parse_bound_pair(interval: Any) -> tuple[float, float]:
-    """An end that is empty, None, infinite or beyond MAX_COORDINATE is unbounded."""
+    """Parse LOW:HIGH. An end that is empty, None or beyond MAX_COORDINATE is unbounded."""
     ends = _split_interval(interval)
     if len(ends) == 2:
         low = -math.inf if ends[0] in (None, "") else convert_to_float(ends[0])
@@ -82,7 +82,7 @@ def _parse_bound_pair(interval: Any) -> tuple[float, float]:
 
 
 def _parse_indices(value: Any) -> tuple[int, ...]:
-    """Indices, or a boolean mask. A mask stays one, so that its length can be checked."""
+    """Parse indices or a boolean mask. A mask is kept, so that its length can be checked."""
     items = tuple(x.tolist() if hasattr(x, "tolist") else x for x in split_items(value))
     if all(isinstance(item, bool) for item in items):
         return items if any(items) else ()
@@ -102,7 +102,7 @@ def _parse_pairs(value: Any, expected: str) -> dict[str, Any]:
 
 
 def _parse_literal(word: str) -> Any:
-    """The Python literal that a command-line word denotes. Anything else stays a string."""
+    """Return the Python literal that a command-line word denotes. Anything else stays a string."""
     constants = {"true": True, "false": False, "none": None, "inf": math.inf}
 
     class ConstantResolver(ast.NodeTransformer):

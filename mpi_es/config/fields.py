@@ -49,7 +49,7 @@ def get_fields(*groups: Any) -> dict[str, Field[Any]]:
 
 
 def parse_value(value_type: ValueType, value: Any, label: str) -> Any:
-    """`value_type.parse(value)`, with any failure as a UserError that starts with `label`."""
+    """Return `value_type.parse(value)`, or raise a UserError that starts with `label`."""
     try:
         return value_type.parse(value)
     except UserError as error:

@@ -24,7 +24,7 @@ _UNVALIDATED = ValueType(convert_to_builtin, "")
 
 
 def get_setting_name(key: str) -> str | None:
-    """The built-in setting that `key` denotes in any accepted spelling."""
+    """Return the built-in setting that `key` denotes in any accepted spelling."""
     return _NAMES.get(normalize_name(key))
 
 
@@ -58,14 +58,14 @@ def parse(values: Mapping[str, Any], source: str = "", algo: str | None = None) 
 
 
 def merge_sources(base: Source, flags: Mapping[str, Any]) -> Overrides:
-    """`flags` on top of a file or a dictionary."""
+    """Validate and merge `base`, a file or dictionary, and `flags`, which take precedence."""
     values, source = _load_source(base)
     algo = _find_algo(flags) or _find_algo(values, source and f"{source}: ")
     return merge_overrides(parse(values, source, algo), parse(flags, algo=algo))
 
 
 def merge_overrides(base: Overrides, overrides: Overrides) -> Overrides:
-    """`overrides` take precedence; tables such as `env_arg` merge key by key."""
+    """Merge `overrides` into `base`. Tables such as `env_arg` merge key by key."""
     merged = base | overrides
     for name in base.keys() & overrides.keys():
         if isinstance(base[name], dict) and isinstance(overrides[name], dict):
@@ -82,7 +82,7 @@ def _find_algo(values: Mapping[str, Any], prefix: str = "") -> str | None:
 
 
 def _load_source(source: Source) -> tuple[Mapping[str, Any], str]:
-    """The unvalidated values, and the path of their file."""
+    """Return the unvalidated values of `source`, and the path of their file or ""."""
     if source is None or isinstance(source, Mapping):
         return source or {}, ""
     if source == "":  # an unset shell variable must not train the default task
@@ -97,6 +97,6 @@ def _load_source(source: Source) -> tuple[Mapping[str, Any], str]:
         raise UserError(
             f'{source} is not valid TOML: {error}. Write lines such as env = "Hopper-v5".'
         ) from None
-    if not values:  # as a failed `config > FILE` leaves it
+    if not values:  # a failed `mpi-es config > FILE` leaves an empty file
         raise UserError(f"{source} holds no settings. Add some, or remove --config.")
     return values, str(source)

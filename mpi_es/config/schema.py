@@ -57,7 +57,7 @@ class Config(
     ExecutorSettings,
     OutputSettings,
 ):
-    """Keywords that are not fields belong to the strategy, which validates them."""
+    """All settings of a run. Keywords that are not fields go to `strategy_values`."""
 
     strategy_values: dict[str, Any] = field(default_factory=dict)
 
@@ -89,7 +89,7 @@ class Config(
         return dict(self.strategy_values)
 
     def to_dict(self) -> dict[str, Any]:
-        """The settings that have a value: what the run file stores and `--config` accepts."""
+        """Return the settings that are set, as the run file stores and `--config` reads them."""
         unused = ("strategy_values", *(ENVIRONMENT_ONLY if self.objective else OBJECTIVE_ONLY))
         values = dict.fromkeys(SETTINGS) | vars(self) | self.strategy_values
         return {name: x for name, x in values.items() if x is not None and name not in unused}

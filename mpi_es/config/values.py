@@ -25,12 +25,12 @@ class ValueType(NamedTuple):
 
 
 def normalize_name(name: str) -> str:
-    """`CMA-ES`, `cma_es` and `cmaes` are one name."""
+    """Return a canonical spelling, in which `CMA-ES`, `cma_es` and `cmaes` are equal."""
     return name.replace("-", "").replace("_", "").replace(" ", "").lower()
 
 
 def match_name(value: Any, names: Iterable[str], category: str = "value") -> str:
-    """The entry of `names` that equals `value` after `normalize_name`."""
+    """Return the entry of `names` that equals `value` after `normalize_name`."""
     choices = {normalize_name(name): name for name in names}
     if normalize_name(str(value)) not in choices:
         raise make_unknown_name_error(category, str(value), choices.values())
@@ -65,7 +65,7 @@ def number(
     above: float = -math.inf,
     below: float = math.inf,
 ) -> ValueType:
-    """A finite float. `low` and `high` are inclusive; `above` and `below` are exclusive."""
+    """Return a finite float type. `low` and `high` are inclusive; `above` and `below` are not."""
 
     def parse(value: Any) -> float:
         x = convert_to_float(value)
@@ -79,10 +79,10 @@ def number(
 
 
 def count(low: int, high: int = 10**15) -> ValueType:
-    """An integer from `low` to `high`, inclusive."""
+    """Return the type of an integer from `low` to `high`, inclusive."""
 
     def parse(value: Any) -> int:
-        match = re.fullmatch(r"([\d.]+)([kKMG])", str(value))  # as the progress lines print it
+        match = re.fullmatch(r"([\d.]+)([kKMG])", str(value))  # progress lines print counts as 1.5M
         x = convert_to_float(f"{match[1]}e{SUFFIX_EXPONENTS[match[2].upper()]}" if match else value)
         if not (x.is_integer() and low <= x <= high):
             raise ValueError(f"an integer from {low:,} to {high:,}")
@@ -102,7 +102,7 @@ def list_of(value_type: ValueType, min_length: int = 1) -> ValueType:
 
 
 def vector_of(value_type: ValueType) -> ValueType:
-    """Any number of values, where 3x0.5 stands for 0.5 three times."""
+    """Return a list type in which 3x0.5 stands for 0.5 three times."""
 
     def parse(value: Any) -> tuple[Any, ...]:
         values: list[Any] = []
@@ -118,7 +118,7 @@ def vector_of(value_type: ValueType) -> ValueType:
 
 
 def scalar_or_vector_of(value_type: ValueType) -> ValueType:
-    """As `vector_of`, but a single value is returned as a scalar."""
+    """Return a type like `vector_of` that parses a single value to a scalar."""
 
     def parse(value: Any) -> Any:
         values = vector_of(value_type).parse(value) or value_type.parse(None)
@@ -128,7 +128,7 @@ def scalar_or_vector_of(value_type: ValueType) -> ValueType:
 
 
 def abbreviate_repeats(value: Any) -> Any:
-    """A list of floats with its long runs as `vector_of` reads them. Others are unchanged."""
+    """Abbreviate the repeats in a list of floats as 4x0.5. Return other values unchanged."""
     if not isinstance(value, list | tuple) or not all(isinstance(x, float) for x in value):
         return value
     runs = (list(run) for _, run in itertools.groupby(value))
@@ -136,7 +136,7 @@ def abbreviate_repeats(value: Any) -> Any:
 
 
 def convert_to_float(value: Any) -> float:
-    """NaN unless `value` is a number or the text of one."""
+    """Convert a number or its text to a float, and anything else to NaN."""
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
         return math.nan
     try:
@@ -151,7 +151,7 @@ def convert_to_list(value: Any) -> list[Any]:
 
 
 def split_items(value: Any) -> list[Any]:
-    """The items of a list, with each plain string split at commas and spaces."""
+    """Return the items of a list, with each plain string split at commas and spaces."""
     return [
         part
         for item in convert_to_list(value)
@@ -167,7 +167,7 @@ def _parse_switch(value: Any) -> bool:
 
 
 def _parse_duration(value: Any) -> float:
-    """Seconds, units such as 1h30m, or SLURM's M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
+    """Parse seconds, units such as 1h30m, or SLURM's M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
     units = {"d": 86400, "h": 3600, "m": 60, "s": 1}
     word = str(value).lower().replace(" ", "")
     amount = r"(\d+\.?\d*)(d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)"
