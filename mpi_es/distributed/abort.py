@@ -33,9 +33,9 @@ def abort_job(report: str) -> None:
 
 
 def _terminate_open_mpi_launcher() -> None:
-    """Open MPI's mpirun waits for an unreachable host even after MPI_Abort.
+    """Terminate Open MPI's mpirun, which waits for an unreachable host even after MPI_Abort.
 
-    A second SIGTERM makes it exit with code 1 at once, and the ranks exit when they lose it.
+    A second SIGTERM makes mpirun exit with code 1 at once, and the MPI ranks then exit too.
     """
     if os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE") == os.environ.get("OMPI_COMM_WORLD_SIZE"):
         return  # the job has another launcher, or only one host

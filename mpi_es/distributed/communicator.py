@@ -1,4 +1,4 @@
-"""The ranks of a job. This class serves a single process; `MpiCommunicator` serves several."""
+"""Collectives for a single process. `MpiCommunicator` overrides them for several MPI ranks."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -34,7 +34,7 @@ class Communicator:
         return function()
 
     def broadcast_in_node(self, value: T) -> T:
-        """The `value` of this node's first rank."""
+        """Return the `value` of this node's first rank."""
         return value
 
     def allgather_in_node(self, value: T) -> list[T]:
@@ -44,14 +44,14 @@ class Communicator:
         return [value]
 
     def allocate_shared_array(self, size: int, dtype: type) -> np.ndarray:
-        """One zeroed array per node. Order writes and reads with `node_barrier`."""
+        """Allocate one zeroed array per node. Order writes and reads with `node_barrier`."""
         return np.zeros(size, dtype)
 
     def node_barrier(self) -> None:
         pass
 
     def fetch_and_add(self, node_rank: int, batch_index: int, amount: int) -> int:
-        """Atomically add to a work counter of a rank of this node. Returns the previous value."""
+        """Atomically add to a work counter of a rank on this node. Return its previous value."""
         previous = self._work_counters.get(batch_index, 0)
         self._work_counters[batch_index] = previous + amount
         return previous
@@ -67,7 +67,7 @@ class Communicator:
         """Let the other ranks' `allreduce_sum` complete, without waiting for them."""
 
     def allgather(self, rows: Floats, row_counts: Ints) -> Floats:
-        """The `rows` of all ranks, concatenated in rank order."""
+        """Return the `rows` of all ranks, concatenated in rank order."""
         return rows
 
     def all_equal(self, value: int) -> bool:
@@ -78,5 +78,5 @@ class Communicator:
 
     @contextmanager
     def open_job(self) -> Iterator[None]:
-        """Hold the job's resources. An exception on any rank inside is raised on every rank."""
+        """Hold the job's resources. An exception on any rank in the block is raised on all."""
         yield

@@ -25,7 +25,7 @@ event.register("numba:compiler_lock", _listener)
 
 
 def is_compiling() -> bool:
-    """Any thread can call this.
+    """Return whether Numba is compiling. Any thread may call this.
 
     The job thread's stack would show it too, but CPython 3.11 can read freed memory when one thread
     walks the stack of another that is running.

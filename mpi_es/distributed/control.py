@@ -27,11 +27,11 @@ class Topic(Enum):
 class SlowEpisode(NamedTuple):
     rank: int
     elapsed_seconds: float
-    mean_seconds: float  # of the rank's finished episodes; NaN if there are none
+    mean_seconds: float  # the mean of the rank's finished episodes; NaN if there are none
 
 
 class ControlChannel:
-    """Any thread may queue a message. Only `poll`, on the job's thread, calls MPI."""
+    """A message queue. Any thread may add to it; only `poll`, on the job's thread, calls MPI."""
 
     rank = 0
 
@@ -66,7 +66,7 @@ class ControlChannel:
         """Send the queued messages and handle the received ones, without blocking."""
 
     def flush(self) -> None:
-        """Poll until the queued messages have been sent, before a long time without polling."""
+        """Poll until the queued messages are sent. Call this before a long gap in polling."""
 
     def report_failure(self, error: BaseException) -> None:
         """Tell the other ranks that this rank is leaving the job because of `error`."""
@@ -75,15 +75,15 @@ class ControlChannel:
         """Wait until rank 0 has announced a rank's error, and raise a copy of it."""
 
     def find_unresponsive_ranks(self) -> list[int]:
-        """The ranks that do not answer a ping. Only rank 0 calls this."""
+        """Return the ranks that do not answer a ping. Only rank 0 calls this."""
         return []
 
     def get_unresponsive_ranks(self) -> list[int]:
-        """The ranks that have not answered the last ping. Any thread may call this."""
+        """Return the ranks that have not answered the last ping. Any thread may call this."""
         return []
 
     def format_ranks(self, ranks: Sequence[int]) -> str:
-        """For example, "rank 2 on n1 and ranks 3, 4 on n2"."""
+        """Format MPI ranks by host, as in "rank 2 on n1 and ranks 3, 4 on n2"."""
         ranks_by_host: dict[str, list[str]] = {}
         for rank in ranks:
             ranks_by_host.setdefault(self.host_names[rank], []).append(str(rank))

@@ -16,7 +16,7 @@ class Failure(NamedTuple):
     pickled_error: bytes  # empty if the exception cannot be pickled
 
     def create_error(self) -> BaseException:
-        """A copy of the exception, or a RuntimeError with its text if pickle cannot restore it."""
+        """Return a copy of the exception, or a RuntimeError with its text if pickle fails."""
         with suppress(Exception):
             error = pickle.loads(self.pickled_error)
             if summarize_error(error) == self.summary:
@@ -25,7 +25,7 @@ class Failure(NamedTuple):
 
 
 def create_failure(error: BaseException, rank: int, host_names: Sequence[str]) -> Failure:
-    """Also adds a note with the rank to `error`, and with its host if the job has several."""
+    """Return the `Failure` for `error`, and add a note to `error` with its MPI rank and host."""
     # Bad input is found by every rank or by rank 0 on behalf of all, so "rank 0" would mislead.
     if rank or not isinstance(error, UserError):
         host = f", host {host_names[rank]}" if len(set(host_names)) > 1 else ""
@@ -45,6 +45,6 @@ def summarize_error(error: BaseException) -> str:
 
 
 def convert_system_exit(error: SystemExit) -> RuntimeError:
-    """`sys.exit(0)` in user code would otherwise make an unfinished job look successful."""
+    """Convert user code's `sys.exit` to an error, so that an unfinished job cannot exit with 0."""
     converted = RuntimeError(f"sys.exit({error.code!r}) was called before the job had finished")
     return converted.with_traceback(error.__traceback__)

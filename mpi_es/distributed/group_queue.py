@@ -14,7 +14,7 @@ REGROUP_DELAY_SECONDS = 5.0  # a run that is about to end gains nothing from a r
 
 
 class GroupQueue:
-    """Create it on one rank, and send it to the others. Group i starts with the index i."""
+    """A queue that one rank creates and sends to the others. Group i starts with index i."""
 
     def __init__(self, directory: Path, length: int, group_count: int) -> None:
         self._path = Path(tempfile.mkdtemp(prefix=QUEUE_PREFIX, dir=directory))
@@ -24,7 +24,7 @@ class GroupQueue:
         (self._path / REGROUP_FILE_NAME).touch()
 
     def claim_index(self) -> int:
-        """Each index goes to one caller. From `length` on, it records that the group is idle."""
+        """Claim the next index. An index of `length` or more means that the group is idle."""
         index = self._group_count + len(os.listdir(self._path)) - 1  # a lower bound
         while True:
             try:
@@ -37,7 +37,7 @@ class GroupQueue:
                 return index
 
     def should_regroup(self) -> bool:
-        """Whether half of the groups have been idle for REGROUP_DELAY_SECONDS."""
+        """Return whether half of the groups have been idle for REGROUP_DELAY_SECONDS."""
         now = time.monotonic()
         if now > self._next_poll_time:
             self._next_poll_time = now + POLL_INTERVAL_SECONDS

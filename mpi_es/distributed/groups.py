@@ -36,7 +36,7 @@ class StopRelay:
     def __init__(self, stall_monitor: StallMonitor) -> None:
         self._stall_monitor = stall_monitor
         self._signal_name: str | None = None
-        self._control = ControlChannel()  # of the current or the last job
+        self._control = ControlChannel()  # the channel of the current or the last job
         self._directory: Path | None = None
 
     def exchange_signal(self) -> str | None:
@@ -70,7 +70,7 @@ class StopRelay:
 
     @contextmanager
     def connect_groups(self, directory: Path, group: Group) -> Iterator[None]:
-        """Inside, a thread of each group's first rank polls the stop file in `directory`."""
+        """Poll the stop file during the block, from a thread of each group's first MPI rank."""
         self._directory, is_done = directory, threading.Event()
 
         def poll_stop_file() -> None:
@@ -89,7 +89,7 @@ class StopRelay:
 
 @contextmanager
 def join_world() -> Iterator[tuple[Communicator, StopRelay]]:
-    """All ranks of the job. Call `open_job` on the communicator before its first collective."""
+    """Yield the world communicator, which needs `open_job` before use, and a stop relay."""
     with ExitStack() as stack:
         with defer_signal(signal.SIGUSR1):  # MPICH's own handler would discard it
             world = create_communicator(None)
@@ -101,7 +101,7 @@ def join_world() -> Iterator[tuple[Communicator, StopRelay]]:
 
 @contextmanager
 def split_ranks(world: Communicator, group_count: int) -> Iterator[Group]:
-    """Groups of consecutive ranks, which usually share a node. Sizes differ by at most 1."""
+    """Split the MPI ranks into consecutive groups of nearly equal size, and yield this rank's."""
     if world.size == 1:
         yield Group(0, True, 1, None)
         return
@@ -122,12 +122,12 @@ def _get_group_index(world: Communicator, rank: int, group_count: int) -> int:
 
 
 def write_stop_reason(directory: Path, reason: str) -> None:
-    """Write an empty `reason` at the start, because NFS clients would cache the file's absence."""
+    """Write the stop file. It is created empty at first, since NFS caches a file's absence."""
     (directory / STOP_FILE_NAME).write_text(reason)
 
 
 def read_stop_reason(directory: Path) -> str:
-    """The signal or the stall that stopped the groups of `directory`, or an empty string."""
+    """Return the signal or the stall that stopped the groups of `directory`, or an empty string."""
     with suppress(OSError):
         return (directory / STOP_FILE_NAME).read_text()
     return ""

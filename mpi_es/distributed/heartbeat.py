@@ -66,7 +66,7 @@ class HeartbeatLink:
             self.silent_seconds, self._is_heartbeat_due = 0.0, True
 
     def send_heartbeat(self, wait_seconds: float) -> None:
-        """Send one per heartbeat received, so that a busy peer's buffer never fills."""
+        """Send one heartbeat per message received, so that a busy peer's buffer never fills."""
         if self._is_heartbeat_due:
             self._is_heartbeat_due = False
             self._send_line(f"heartbeat {wait_seconds}")
@@ -93,7 +93,7 @@ class HeartbeatLink:
 
 
 def connect_ranks(communicator: "Communicator") -> tuple[list[HeartbeatLink], list[int]]:
-    """Return this rank's links, and the ranks that have none to their parent. A collective."""
+    """Connect all MPI ranks. Return this rank's links, and the ranks that failed to connect."""
     rank, hosts = communicator.rank, communicator.control.host_names
     parent_rank = communicator.node_ranks[0] if communicator.node_rank else 0
     token, links = secrets.token_bytes(16), []
@@ -122,7 +122,7 @@ def connect_ranks(communicator: "Communicator") -> tuple[list[HeartbeatLink], li
 def _accept_connections(
     listener: socket.socket, token: bytes, connection_count: int
 ) -> dict[int, socket.socket]:
-    """Return the connections by rank. One without the token is not from this job."""
+    """Return the connections by MPI rank. Close any that lacks this job's `token`."""
     connections: dict[int, socket.socket] = {}
     listener.settimeout(CONNECT_TIMEOUT_SECONDS)
     with suppress(OSError):

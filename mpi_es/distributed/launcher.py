@@ -12,20 +12,20 @@ LAUNCHER_VARIABLES = {
 
 
 def read_launcher_value(key: str) -> int | None:
-    """This process's "rank" or the job's "size", or None without a launcher."""
+    """Return this process's "rank" or the job's "size", or None without a launcher."""
     values = (os.environ.get(name, "") for name in LAUNCHER_VARIABLES[key])
     return next((int(value) for value in values if value.isdigit()), None)
 
 
 def limit_threads() -> None:
-    """A BLAS library starts one thread per core when it loads, which would be once per rank."""
+    """Limit BLAS to one thread under a launcher, or each MPI rank starts one thread per core."""
     if read_launcher_value("size"):
         for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
             os.environ.setdefault(name, "1")
 
 
 def make_startup_error(message: str) -> UserError:
-    """An error that every process raises before MPI is initialized. Only rank 0 prints it."""
+    """Return an error for every process to raise before MPI starts. Only rank 0 prints it."""
     error = UserError(message)
     if read_launcher_value("rank"):
         suppress_error_report(error)

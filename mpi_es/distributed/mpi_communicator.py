@@ -30,9 +30,9 @@ from mpi_es.errors import UserError
 
 T = TypeVar("T")
 SPIN_SECONDS = 0.02  # a longer wait sleeps between tests
-COMPLETION_SECONDS = 0.3  # after a failure, for a collective that every rank may have entered
+COMPLETION_SECONDS = 0.3  # a collective may still complete this long after a failure
 
-# A collective cannot be cancelled, so MPI may still write to the buffers that these refer to.
+# A collective cannot be cancelled, so its request keeps the buffers alive for MPI to write to.
 _abandoned_requests: list[MPI.Request] = []
 
 
@@ -63,7 +63,7 @@ class MpiCommunicator(Communicator):
                 raise
             with monitor.mark_waiting():
                 self.control.close(None)
-        # Not after a failure: a new communicator could receive an abandoned collective's messages.
+        # A failure skips this, or a new communicator could get an abandoned collective's data.
         self._node_comm.Free()
         self._comm.Free()
 
@@ -115,7 +115,7 @@ class MpiCommunicator(Communicator):
         _abandoned_requests.append(self._comm.Iallreduce(values, np.empty_like(values)))
 
     def allgather(self, rows: Floats, row_counts: Ints) -> Floats:
-        """Bruck's algorithm: ceil(log2(size)) messages per rank. Open MPI's Iallgatherv is linear.
+        """Gather by Bruck's algorithm, in log2(size) steps. Open MPI's Iallgatherv is linear.
 
         `gathered` starts with this rank's rows, and each step doubles the ranks that it covers.
         """
@@ -143,7 +143,7 @@ class MpiCommunicator(Communicator):
         self._wait(self._comm.Ibcast(array.reshape(-1)))
 
     def _wait(self, *requests: MPI.Request) -> None:
-        """Wait without occupying a shared core. Raises the error of a rank that fails meanwhile."""
+        """Wait for `requests`, yielding the CPU. Raise the error of a rank that fails meanwhile."""
         start_time = time.monotonic()
         try:
             while not MPI.Request.Testall(requests):

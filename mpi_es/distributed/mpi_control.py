@@ -35,8 +35,8 @@ class MpiControlChannel(ControlChannel):
         self._announced_failure: Failure | None = None
 
     def poll(self) -> None:
-        # Not a posted receive from any source: MPICH can lose one of two messages that match it
-        # at the same time, from this node and from another.
+        # This probes instead of posting a receive from any source, because MPICH can lose one of
+        # two messages that match such a receive at once, from this node and from another.
         while self._comm.Iprobe(status=self._status):
             source = self._status.source
             self._handle_message(source, *self._comm.recv(source=source))

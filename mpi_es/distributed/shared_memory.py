@@ -25,7 +25,7 @@ MAX_BATCH_COUNT = 256  # per call of `RolloutExecutor.run_episodes`
 
 
 def open_shared_file(communicator: Communicator, byte_count: int) -> IO[bytes]:
-    """One zeroed file per node. It has no name afterwards, so a killed job leaves nothing."""
+    """Open one zeroed file per node. It is unlinked at once, so a killed job leaves nothing."""
     with ExitStack() as stack:
 
         def create_file() -> str:
@@ -42,7 +42,7 @@ def open_shared_file(communicator: Communicator, byte_count: int) -> IO[bytes]:
 
 
 def map_array(file: IO[bytes], dtype: type) -> np.ndarray:
-    """The array stays valid after `file` is closed."""
+    """Map `file` as an array, which stays valid after `file` is closed."""
     return np.frombuffer(mmap.mmap(file.fileno(), 0), dtype)
 
 
@@ -77,7 +77,7 @@ class WorkCounters:
         return previous
 
     def reset(self) -> None:
-        # Two sets alternate, because other ranks may still be using the active one.
+        # Two sets of counters alternate, because other ranks may still be using the active one.
         self._active, self._inactive = self._inactive, self._active
         self._active[self._node_rank] = 0
 
@@ -86,7 +86,7 @@ class WorkCounters:
 
 
 def _reserve_space(file: IO[bytes], byte_count: int) -> None:
-    """A sparse file can outgrow the free space, and writing to its mapping is then a SIGBUS."""
+    """Allocate the file's space now, since writing to a sparse map on a full disk is a SIGBUS."""
     try:
         if hasattr(os, "posix_fallocate"):  # macOS lacks it
             os.posix_fallocate(file.fileno(), 0, byte_count)

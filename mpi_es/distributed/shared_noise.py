@@ -26,7 +26,7 @@ class SharedNoise(Noise):
         )
 
     def compute_weighted_sum(self, offsets: Ints, weights: Floats, squared: bool = False) -> Floats:
-        """Each rank of the node sums its own coordinates. All must call this together."""
+        """Split the sum's coordinates among the node's MPI ranks, which must all call this."""
         if len(offsets) * self.dim < MIN_SPLIT_TERM_COUNT:
             return super().compute_weighted_sum(offsets, weights, squared)
         self._totals.reverse()

@@ -45,7 +45,7 @@ def broadcast_vector(communicator: Communicator, source: Float32s, target: Float
 
 
 def run_and_share(communicator: Communicator, function: Callable[[], T]) -> T:
-    """`run_on_root`, but each shared vector in the result is copied once per node, not per rank."""
+    """Do `run_on_root`, but copy each shared vector of the result once per node, not per rank."""
     sources: dict[int, Float32s] = {}
 
     class Pickler(pickle.Pickler):

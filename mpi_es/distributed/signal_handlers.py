@@ -25,9 +25,9 @@ def defer_signal(number: signal.Signals) -> Iterator[None]:
 
 @contextmanager
 def install_handlers(handlers: Mapping[signal.Signals, Handler], wakeup_fd: int) -> Iterator[None]:
-    """Each signal's number is also written to `wakeup_fd`, even while native code is running.
+    """Install `handlers`, except outside the main thread, where Python cannot handle signals.
 
-    Does nothing outside the main thread, where Python cannot handle signals.
+    Each signal's number is also written to `wakeup_fd`, even while native code is running.
     """
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -44,13 +44,13 @@ def install_handlers(handlers: Mapping[signal.Signals, Handler], wakeup_fd: int)
     try:
         yield
     finally:
-        if restore_handlers in _restore_functions:  # it is not in a forked child
+        if restore_handlers in _restore_functions:  # a forked child has restored them already
             _restore_functions.remove(restore_handlers)
             restore_handlers()
 
 
 def _block_signals() -> None:
-    """A child that was signalled before `_reset_child` would write to the parent's wakeup fd."""
+    """Block signals during a fork, or the child could write to its parent's wakeup fd."""
     blocked = signal.valid_signals() if _restore_functions else ()
     _fork_state.mask = signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
 
@@ -60,7 +60,7 @@ def _restore_mask() -> None:
 
 
 def _reset_child() -> None:
-    """With the job's handlers, a child would survive the SIGTERM of `Pool.terminate`."""
+    """Restore the original handlers in a forked child, so that `Pool.terminate` can end it."""
     while _restore_functions:
         _restore_functions.pop()()
     _restore_mask()

@@ -31,7 +31,7 @@ class SlowEpisodeReporter:
             self._control.report_slow_episode(SlowEpisode(self._control.rank, seconds, mean))
 
     def note_slow_episode(self, episode: SlowEpisode) -> None:
-        """On rank 0, for the reports of all ranks."""
+        """On rank 0, add a note for a slow episode that any MPI rank has reported."""
         if episode.elapsed_seconds > BACKOFF_FACTOR * self._noted_seconds:
             self._noted_seconds = episode.elapsed_seconds
             comparison = f"the mean is {episode.mean_seconds:.2g} s"
@@ -44,7 +44,7 @@ class SlowEpisodeReporter:
             )
 
     def check_wait(self, seconds: float) -> None:
-        """On rank 0, during a collective: find the ranks that cannot report for themselves."""
+        """On rank 0, after a long wait in a collective, note the ranks that ignore a ping."""
         threshold = max(self._get_threshold(1), MIN_SLOW_SECONDS)
         if self._control.rank or seconds < max(threshold, BACKOFF_FACTOR * self._pinged_seconds):
             return

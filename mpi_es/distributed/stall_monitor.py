@@ -1,7 +1,7 @@
 """A thread that ends a job which can no longer make progress, after a checkpoint.
 
 The job has stalled if, for the stall timeout, a host is unreachable or every rank waits in MPI.
-Neither can result from a long episode. A rank that is only silent counts if the user set a timeout.
+Neither can result from a long episode. A silent rank counts only if the user set --stall-timeout.
 """
 
 import math
@@ -24,7 +24,7 @@ STALL_REASON = "stall"  # the first word of the run's stop reason
 
 
 class StallMonitor:
-    """Inactive outside `watch_links`. A sweep's runs share the monitor of the whole job."""
+    """Detects stalls during `watch_links`. A sweep's runs share the monitor of the whole job."""
 
     def __init__(self) -> None:
         self.timeout: float | None = None  # --stall-timeout
@@ -46,7 +46,7 @@ class StallMonitor:
 
     @contextmanager
     def mark_waiting(self) -> Iterator[None]:
-        """Inside, this rank does nothing but wait for other ranks."""
+        """Mark this MPI rank as only waiting for other ranks, for the duration of the block."""
         self.wait_token = object()
         try:
             yield
@@ -55,7 +55,7 @@ class StallMonitor:
 
     @contextmanager
     def add_handler(self, handler: Callable[[str], None]) -> Iterator[None]:
-        """Inside, a stall calls `handler` with the reason, in another thread, before the exit."""
+        """Make a stall within the block call `handler(reason)` in a thread, before the exit."""
         self._handlers.append(handler)
         try:
             yield
@@ -104,7 +104,7 @@ class StallMonitor:
             wait_seconds = (
                 wait_seconds + elapsed if wait_token and wait_token is previous_token else 0.0
             )
-            # The time for which this rank and all ranks below it have been waiting.
+            # This rank and all of its descendants have been waiting for this long.
             subtree_seconds = min(
                 [wait_seconds]
                 + [x.peer_wait_seconds * self._is_responsive(x) for x in self._children]
@@ -135,14 +135,14 @@ class StallMonitor:
         return None
 
     def _end_job(self, reason: str) -> None:
-        """Each rank writes its checkpoint and then tells its parent. The topmost one aborts."""
+        """Checkpoint, then notify the parent rank. A rank with no live parent aborts the job."""
         links = [x for x in self._links if self._is_responsive(x) and not x.is_closed]
         for link in links:
             link.announce_stall(reason)
         start_time = time.monotonic()
         deadline = start_time + CHECKPOINT_TIMEOUT_SECONDS
         for handler in list(self._handlers):
-            # In a thread, because the file system may be unreachable too.
+            # The handler runs in a thread, because the file system may be unreachable too.
             thread = threading.Thread(target=handler, args=[reason], daemon=True)
             thread.start()
             thread.join(deadline - time.monotonic())

@@ -26,7 +26,7 @@ INSTALL_HINT = "load your cluster's MPI module, or run `pip install mpich`"
 def join_job(
     launch_time: float | None = None, comm: Any = None, stall_monitor: StallMonitor | None = None
 ) -> Iterator[tuple[Communicator, StopSignalMonitor]]:
-    """Inside, a signal requests a stop, and an exception on one rank is raised on all.
+    """Join the job, in which a signal requests a stop and one rank's error is raised on all.
 
     `launch_time` is the monotonic time from which the time limit counts. `comm` is an mpi4py
     intracommunicator; the default is MPI.COMM_WORLD. `stall_monitor` is that of an enclosing job.
@@ -56,7 +56,7 @@ def _restore_working_directory(directory: str) -> None:
 
 
 def _raise_mmap_threshold() -> None:
-    """Freeing a large block makes glibc reuse blocks up to that size; see mallopt(3).
+    """Free a large block, after which glibc reuses blocks up to that size; see mallopt(3).
 
     Otherwise each batch of large parameter vectors is mapped anew, and page faults dominate.
     """
@@ -64,7 +64,7 @@ def _raise_mmap_threshold() -> None:
 
 
 def create_communicator(comm: Any) -> Communicator:
-    """Initialize MPI if a library is installed. Rejects a launcher that does not match it."""
+    """Initialize MPI if a library is installed, and reject a launcher that does not match it."""
     process_count = read_launcher_value("size") or 1
     try:
         import mpi4py

@@ -30,25 +30,25 @@ UNRESPONSIVE_CALLBACK_TIMEOUT_SECONDS = 60.0
 
 class Supervisor(Protocol):
     def check_call(self) -> None:
-        """Called periodically by the watchdog thread."""
+        """Check the running call. The watchdog thread calls this periodically."""
 
     def handle_interrupt(self, frame: FrameType | None) -> None:
-        """Called in the job's thread after `interrupt_job_thread`. May raise."""
+        """Handle `interrupt_job_thread` in the job's thread. This may raise."""
 
 
 class StopSignalMonitor:
-    """One rank's view. The executor sums the ranks' views, so that all stop together."""
+    """Tracks one MPI rank's reasons to stop. The executor combines them, so all stop together."""
 
     def __init__(self, communicator: Communicator, launch_time: float) -> None:
         self.launch_time = launch_time  # the start of the launch; all times here are monotonic
         self.on_unresponsive: Callable[[str, str], None] = lambda status, reason: None
         self.supervisor: Supervisor | None = None
-        # Set on all ranks or on none. True on any rank stops the job before its next generation.
+        # All ranks or none set this. If it returns True on any, no further generation starts.
         self.should_pause: Callable[[], bool] | None = None
         self.watchdog = Watchdog(self._record_signal, self._check_job)
         self._control = communicator.control
         self._deadline = self._first_expiry_time = self._startup_deadline = math.inf
-        self._first_handled_time = math.inf  # of a stop signal
+        self._first_handled_time = math.inf  # when a stop signal was first handled
 
     @property
     def deadline(self) -> float:
@@ -63,18 +63,18 @@ class StopSignalMonitor:
         self._update_exit_time()
 
     def get_stop_reason(self) -> str | None:
-        """One of `STOP_REASONS`, if this rank knows of a reason to stop."""
+        """Return one of `STOP_REASONS`, or None if this MPI rank has no reason to stop."""
         if self._control.stop_signal:
             return self._control.stop_signal
         return "time-limit" if time.monotonic() > self._deadline else None
 
     def get_stop_time(self) -> float:
-        """When this rank first had a reason to stop, or will have one."""
+        """Return the time at which this MPI rank first had, or will have, a reason to stop."""
         startup_expiry_time = max(self._startup_deadline, self.watchdog.last_compile_time)
         return min(self._control.stop_signal_time, self._first_expiry_time, startup_expiry_time)
 
     def run_startup(self, function: Callable[[], T], time_limit: float | None) -> T:
-        """Force an exit if `function` is blocked past the time limit. Compilation may overrun."""
+        """Call `function`, and force an exit if it blocks past the limit while not compiling."""
         self._startup_deadline = max(self.launch_time + (time_limit or math.inf), time.monotonic())
         self._update_exit_time()
         try:
@@ -84,7 +84,7 @@ class StopSignalMonitor:
 
     @contextmanager
     def watch_job(self) -> Iterator[None]:
-        """Enter after MPI is initialized, because it installs signal handlers of its own."""
+        """Start the watchdog and the handlers. Enter after MPI_Init, which installs its own."""
         handlers: dict[signal.Signals, Handler] = dict.fromkeys(STOP_SIGNALS, self._handle_stop)
         handlers[INTERRUPT_SIGNAL] = self._handle_interrupt
         with self.watchdog.run_thread() as wakeup_fd, install_handlers(handlers, wakeup_fd):
@@ -92,7 +92,7 @@ class StopSignalMonitor:
 
     @contextmanager
     def allow_checkpoint(self) -> Iterator[None]:
-        """While rank 0 is inside, no rank forces an exit. Not a collective."""
+        """Keep every MPI rank from forcing an exit while rank 0 is in the block."""
         self._postpone_forced_exit(CHECKPOINT_TIMEOUT_SECONDS)
         try:
             yield
@@ -105,7 +105,7 @@ class StopSignalMonitor:
             signal.pthread_kill(self.watchdog.job_thread_id, INTERRUPT_SIGNAL)
 
     def force_exit(self, status: str, reason: str, message: str) -> None:
-        """Call `on_unresponsive`, then exit the process. For the watchdog thread."""
+        """Call `on_unresponsive`, then exit the process. The watchdog thread calls this."""
         self.watchdog.set_hard_deadline(time.monotonic() + UNRESPONSIVE_CALLBACK_TIMEOUT_SECONDS)
         try:
             self.on_unresponsive(status, reason)

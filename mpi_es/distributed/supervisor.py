@@ -27,7 +27,7 @@ SKIP_HINT = "To rank such episodes last and continue, use --on-error skip; `resu
 
 
 class RolloutCancelled(BaseException):
-    """Not an `Exception`, so that it passes through the handlers of user code."""
+    """Cancels a rollout. It is not an `Exception`, so user code's handlers let it through."""
 
 
 class _EpisodeTimedOut(BaseException):
@@ -51,11 +51,11 @@ class EpisodeSupervisor:
         self._skips_errors, self._timeout = on_error == "skip", episode_timeout or math.inf
         self._reporter = SlowEpisodeReporter(self._control, on_note)
         self._process_id, self._episode_count, self._is_cancelled = os.getpid(), 0, False
-        self._start_time = math.inf  # of the running call
+        self._start_time = math.inf  # when the running call started
         self._poll_time = -math.inf
 
     def activate(self) -> None:
-        """Receive the job's events. A job may have several supervisors, one at a time."""
+        """Make this the supervisor that receives the job's events, replacing any other."""
         if self._stop_monitor.supervisor is self:
             return
         self._stop_monitor.supervisor = self
@@ -66,7 +66,7 @@ class EpisodeSupervisor:
     def run_episodes(
         self, batch: Batch, start_index: int, stop_index: int, moments: Ints
     ) -> Floats:
-        """The records of a range of episodes. A stop or a failure raises `RolloutCancelled`."""
+        """Return the episodes' records. A stop or a failure raises `RolloutCancelled`."""
         self._poll()
         previous_moments = moments.copy() if self._skips_errors else moments
         try:
@@ -97,7 +97,7 @@ class EpisodeSupervisor:
         return records
 
     def check_call(self) -> None:
-        """In the watchdog thread: report, interrupt or abandon a call that takes too long."""
+        """Report, interrupt or abandon a call that takes too long. This runs in the watchdog."""
         now, elapsed = time.monotonic(), self._get_elapsed_seconds()
         if elapsed <= 0:
             return
@@ -112,7 +112,7 @@ class EpisodeSupervisor:
             self._stop_monitor.interrupt_job_thread()
 
     def handle_interrupt(self, frame: FrameType | None) -> None:
-        """In a signal handler: poll, and raise into the user's code if the call has to end."""
+        """Poll, and raise into user code if its call must end. This runs in a signal handler."""
         if not _is_in_problem(frame):
             return
         self._control.poll()
@@ -154,7 +154,7 @@ class EpisodeSupervisor:
             raise _EpisodeTimedOut
 
     def _get_elapsed_seconds(self) -> float:
-        """Of the running call, since any compilation in it. Negative between calls."""
+        """Return the running call's duration since it last compiled, or -inf between calls."""
         return time.monotonic() - max(self._start_time, self._watchdog.last_compile_time)
 
     def _should_cancel(self, elapsed: float) -> bool:
@@ -168,7 +168,7 @@ class EpisodeSupervisor:
 
 
 def _is_in_problem(frame: FrameType | None) -> bool:
-    """Whether `frame` is below `_call_problem`, and not in a poll, where MPI may be running."""
+    """Return whether `frame` is inside `_call_problem` but not in a poll, which may call MPI."""
     for caller, _ in traceback.walk_stack(frame):
         if caller.f_globals.get("__package__") == __package__:
             return caller is not frame and caller.f_code.co_name == "_call_problem"

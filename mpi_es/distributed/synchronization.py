@@ -18,7 +18,7 @@ def compute_checksum(arrays: Iterable[np.ndarray]) -> int:
 
 
 def synchronize_state(communicator: Communicator, state: State) -> bool:
-    """Give every rank the arrays of rank 0 if any differ. Returns whether they did."""
+    """Give every MPI rank the arrays of rank 0 if any differ. Return whether they did."""
     if communicator.size == 1:
         return False
     arrays = [x for x in state.values() if not is_shared(x)]

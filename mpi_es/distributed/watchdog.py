@@ -26,7 +26,7 @@ class Watchdog:
 
     @contextmanager
     def run_thread(self) -> Iterator[int]:
-        """Yields a file descriptor for `signal.set_wakeup_fd`."""
+        """Run the watchdog thread, and yield a file descriptor for `signal.set_wakeup_fd`."""
         reader, writer = socket.socketpair()
         writer.setblocking(False)
         thread = threading.Thread(target=self._watch, args=[reader], name="watchdog", daemon=True)
@@ -57,7 +57,7 @@ class Watchdog:
     def exit_process(self, message: str, rank: int) -> None:
         """Print `message` and the job thread's stack, and end the job.
 
-        Of the ranks that only wait for others, two report: rank 0 may be the unresponsive one.
+        Of the waiting MPI ranks, only 0 and 1 print. Rank 1 does in case rank 0 is unresponsive.
         """
         frame = sys._current_frames().get(self.job_thread_id)
         is_waiting = frame is not None and frame.f_globals.get("__package__") == __package__
@@ -67,7 +67,7 @@ class Watchdog:
     def _watch(self, reader: socket.socket) -> None:
         next_check_time = 0.0
         while True:
-            # Not on every wake-up, because a check can itself send a signal.
+            # Checks are rate-limited, because a check can send a signal that wakes this loop.
             if time.monotonic() >= next_check_time:
                 if is_compiling():
                     self.last_compile_time = time.monotonic()

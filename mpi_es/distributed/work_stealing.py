@@ -9,10 +9,10 @@ MAX_CLAIM_PARAMETERS = 2**18  # and up to this many parameter values
 
 
 class WorkStealingScheduler:
-    """Claims consist of whole blocks, so the block boundaries are the same on any rank count."""
+    """Assigns episodes in whole blocks, whose boundaries are the same on any MPI rank count."""
 
     def __init__(self, communicator: Communicator, block_size: int, max_claim_size: int) -> None:
-        """Both sizes are in episodes. A claim always has at least one block."""
+        """Take both sizes in episodes. A claim always has at least one block."""
         self._communicator, self._block_size = communicator, block_size
         self._blocks_per_claim, self._max_blocks_per_claim = 1, max_claim_size // block_size
 

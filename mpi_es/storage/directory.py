@@ -13,7 +13,7 @@ class OpenDirectory:
 
     @property
     def path(self) -> Path:
-        """The current path. Without /proc, or after a deletion or `close`, the last known one."""
+        """The directory's path, which follows renames while it is open and /proc exists."""
         with suppress(OSError):
             if not self._is_at(self._path):
                 renamed = Path(os.readlink(f"/proc/self/fd/{self._descriptor}"))

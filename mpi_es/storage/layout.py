@@ -56,7 +56,7 @@ def apply_checkpoint(file: h5py.File, checkpoint: Checkpoint) -> None:
 
 
 def rebuild_file(source: h5py.File, target: h5py.File, checkpoint: Checkpoint) -> None:
-    """Write `source`, with `checkpoint` applied, to `target`. Copies no array that it replaces."""
+    """Write `source` with `checkpoint` applied to `target`, without copying replaced arrays."""
     _copy_tables(source, target, checkpoint)
     apply_checkpoint(target, checkpoint)
     _copy_user_objects(source, target)
@@ -80,7 +80,7 @@ def _copy_user_objects(source: h5py.File, target: h5py.File) -> None:
         for name in group.keys() - target[path].keys():
             if isinstance(link := group.get(name, getlink=True), h5py.HardLink):
                 group.copy(name, target[path])
-            else:  # its target may not exist
+            else:  # the link's target may not exist
                 target[path][name] = link
 
 
@@ -126,7 +126,7 @@ def _write_rows(table: h5py.Group, rows: Rows) -> None:
 def _create_column(
     table: h5py.Group, name: str, values: np.ndarray, chunks: tuple[int, ...]
 ) -> h5py.Dataset:
-    """An empty column for rows like `values`. Entries that are never written read NaN, or 0."""
+    """Create an empty column for rows like `values`. Unwritten entries read NaN, or 0."""
     row_shape, fill_value = values.shape[1:], np.nan if values.dtype.kind == "f" else 0
     dataset = table.create_dataset(
         name,
@@ -166,6 +166,6 @@ def _create_scale(table: h5py.Group, name: str, values: np.ndarray) -> None:
 
 
 def _choose_chunks(row_shape: tuple[int, ...]) -> tuple[int, ...]:
-    """16 kB keeps a short run's file small. Wide rows use up to 1 MB, for fewer writes."""
+    """Return a chunk shape: 16 kB to keep files small, or up to 1 MB for wide rows."""
     width = int(np.prod(row_shape))
     return (max(1, 2**11 // width, min(16, 2**17 // width)), *row_shape)

@@ -1,4 +1,4 @@
-"""One writer per directory. Cluster file systems may lack flock, so the lock has a heartbeat."""
+"""A lock for one writer per directory. It has a heartbeat, since clusters may lack flock."""
 
 import os
 import secrets
@@ -49,7 +49,7 @@ class DirectoryLock:
         return self._read_state().owner == self._owner
 
     def try_acquire(self) -> bool:
-        """Create the lock file. Returns False if it exists."""
+        """Create the lock file, or return False if it exists."""
         try:
             with self.directory.open_file(LOCK_FILE_NAME, "x") as file:
                 file.write(self._owner)
@@ -96,13 +96,16 @@ class DirectoryLock:
 
 
 def is_locked(directory: Path) -> bool:
-    """Whether a job appears to be writing in `directory`. Does not wait, so is for display only."""
+    """Return whether a job seems to be writing in `directory`.
+
+    This does not wait for a heartbeat, so use the result only for display.
+    """
     owner, heartbeat_time = _read_lock_file(open, directory / LOCK_FILE_NAME)
     return time.time() - heartbeat_time < MAX_CLOCK_SKEW_SECONDS and not _has_exited(owner)
 
 
 def is_directory_shared(directory: Path, token: str) -> bool:
-    """Whether this host can write in the directory that is locked with `token`, and not a copy."""
+    """Return whether this host can write in the very directory that is locked with `token`."""
     refresh_directories(directory)
     with suppress(OSError):
         owner = _read_lock_file(open, directory / LOCK_FILE_NAME).owner
@@ -120,7 +123,7 @@ def _read_lock_file(open_file: Callable[..., IO[Any]], path: str | Path) -> Lock
 
 
 def _has_exited(owner: str) -> bool:
-    """Whether `owner` is a process on this host that is known to have exited."""
+    """Return whether `owner` is a process on this host that is known to have exited."""
     host, pid, *_ = (*owner.split(), "", "")
     if host != socket.gethostname() or not pid.isdigit() or not Path("/proc/self").exists():
         return False

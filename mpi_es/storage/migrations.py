@@ -20,7 +20,7 @@ FORMAT_1_CALL_COUNTS = {"eval_episodes": 1, "confirm_episodes": 0, "final_episod
 
 
 def upgrade_root_attributes(attributes: Attributes) -> Attributes:
-    """A setting that is newer than the file gets its default, which preserves its behavior."""
+    """Add missing attributes and settings, with defaults that preserve the run's behavior."""
     config = attributes["config"]
     defaults = json.loads(_get_default_settings_json("objective" in config))
     config = config | {name: value for name, value in defaults.items() if name not in config}
@@ -38,7 +38,7 @@ def upgrade_policy_attributes(attributes: Attributes, file: h5py.File) -> Attrib
 
 
 def upgrade_resumed_config(attributes: Attributes, objective_defaults: Attributes) -> None:
-    """Replace the settings of a run that would be unsafe to continue with."""
+    """Replace format 1's default call counts, which cannot detect an objective's noise."""
     config = attributes["config"]
     is_affected = attributes["format_version"] == 1 and "objective" in config
     if is_affected and FORMAT_1_CALL_COUNTS.items() <= config.items():

@@ -27,7 +27,7 @@ def find_run_file(path: str | os.PathLike[str]) -> Path:
 
 
 def read_run_file(path: Path, read: Callable[[h5py.File], T]) -> T:
-    """The result of `read` on one checkpoint. `read` may be called again, on a newer one."""
+    """Return `read(file)` for one checkpoint. `read` may be called again, on a newer one."""
     return read_with_raw_file(path, lambda file, _: read(file))
 
 
@@ -43,7 +43,7 @@ def read_with_raw_file(path: Path, read: Callable[[h5py.File, IO[bytes]], T]) ->
 
 
 def retry_if_stale(open_and_read: Callable[[], T]) -> T:
-    """On NFS, an open file that another host replaces or deletes fails with ESTALE."""
+    """Call `open_and_read`, retrying on ESTALE, which NFS gives for a replaced file."""
     for attempt_index in range(MAX_READ_ATTEMPTS - 1):
         try:
             return open_and_read()

@@ -43,7 +43,7 @@ class Run:
 
     @property
     def status(self) -> str:
-        """running, finished, stopped or failed; or killed, if no job holds a running file."""
+        """The status: running, finished, stopped, failed, or killed if its job has vanished."""
         status, directory = self.attrs["status"], self._absolute_path.parent
         is_killed = status == "running" and not retry_if_stale(lambda: is_locked(directory))
         return "killed" if is_killed else status
@@ -64,7 +64,7 @@ class Run:
         return self.config.get("env") or [self.config["objective"]]
 
     def array(self, path: str) -> np.ndarray:
-        """One array, such as "policy/returns"."""
+        """Read one array, such as "policy/returns"."""
 
         def read_array(file: h5py.File) -> np.ndarray:
             return self._find_object(file, path, h5py.Dataset, "array")[...]
@@ -72,7 +72,7 @@ class Run:
         return read_run_file(self._absolute_path, read_array)
 
     def arrays(self, group: str) -> State:
-        """Every array under `group`, such as "state" or "policy", from a single checkpoint."""
+        """Read every array under `group`, such as "state" or "policy", from one checkpoint."""
 
         def read_arrays(file: h5py.File) -> State:
             return _read_group(self._find_object(file, group, h5py.Group, "group"))
@@ -80,13 +80,13 @@ class Run:
         return read_run_file(self._absolute_path, read_arrays)
 
     def read_policy_arrays(self) -> State:
-        """As `arrays("policy")`, but a shared vector is read-only, as training expects."""
+        """Read the policy's arrays, with any shared vector read-only, as training expects."""
         return read_run_file(
             self._absolute_path, lambda file: _read_group(file["policy"], _read_shared_vector)
         )
 
     def map_arrays(self, *groups: str) -> list[State]:
-        """As `arrays`, for several groups, but a shared vector is one read-only memory map.
+        """Read the arrays of several groups, with each shared vector as a read-only memory map.
 
         The caller must hold the directory's lock. On NFS, access to the memory map of a file that
         another host has replaced raises SIGBUS.
@@ -106,7 +106,7 @@ class Run:
         return read_with_raw_file(self._absolute_path, map_groups)
 
     def load_model(self, factory: "str | Factory | None" = None) -> "PolicyModel":
-        """The policy's architecture. Without `factory`, a user's module has only its spaces."""
+        """Load the policy's architecture. Without `factory`, a user's module has only spaces."""
         from mpi_es.policies.factory import load_model
 
         if "architecture" not in self.policy_attrs:
@@ -151,7 +151,7 @@ class Table(Mapping[str, np.ndarray]):
         self._names = [name for name in group if name not in ("member", "task")]
 
     def read(self, *names: str) -> State:
-        """Several columns, from a single checkpoint."""
+        """Read several columns from a single checkpoint."""
         if missing := set(names) - set(self._names):
             raise KeyError(f"no column {min(missing)!r}. Choose from: {', '.join(self._names)}")
         return read_run_file(
@@ -187,7 +187,7 @@ def load_policy(path: str | os.PathLike[str], factory: "str | Factory | None" = 
 def _read_group(
     group: h5py.Group, read_shared: Callable[[h5py.Dataset], np.ndarray] | None = None
 ) -> State:
-    """Every array under `group`. `read_shared`, if given, reads those that are shared vectors."""
+    """Read every array under `group`, using `read_shared`, if given, for shared vectors."""
     datasets = {name: group[name] for name in _list_objects(group, h5py.Dataset)}
     return {
         name: read_shared(x) if read_shared and SHARED_ATTRIBUTE in x.attrs else x[...]

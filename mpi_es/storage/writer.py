@@ -86,7 +86,7 @@ class CheckpointWriter:
         if source := self._last_checkpoint:
             with suppress(OSError):  # some file systems have no permission bits
                 os.fchmod(file.fileno(), stat.S_IMODE(os.fstat(source.fileno()).st_mode))
-        if source and not checkpoint.has_shared_vectors:  # which make up most of a file
+        if source and not checkpoint.has_shared_vectors:  # shared vectors make a copy wasteful
             source.seek(0)
             with open(file.fileno(), "wb", closefd=False) as buffered:  # retries short writes
                 shutil.copyfileobj(source, buffered, COPY_BUFFER_BYTES)
@@ -105,7 +105,7 @@ class CheckpointWriter:
         os.fsync(file.fileno())
 
     def _require_lock(self) -> None:
-        """A deleted lock file is recreated, unless another job has written the run file since."""
+        """Raise if another job has taken over. Recreate the lock file if it was only deleted."""
         if not (self._lock.is_held() or (not self._is_replaced() and self._lock.try_acquire())):
             raise UserError(f"another job has taken over {self.directory}, so this job stops.")
 

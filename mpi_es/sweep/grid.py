@@ -29,7 +29,7 @@ class Axis(NamedTuple):
 
 
 def parse_grid(specifications: Sequence[str], flags: Mapping[str, Any]) -> list[Axis]:
-    """The axes in alphabetical order, with the seed last. `flags` apply to every run."""
+    """Return the axes in alphabetical order, with the seed last. `flags` apply to every run."""
     axes = sorted(map(_parse_axis, specifications), key=lambda x: (x.key == "seed", x.key))
     keys = [axis.key for axis in axes]
     for axis in axes:
@@ -42,7 +42,7 @@ def parse_grid(specifications: Sequence[str], flags: Mapping[str, Any]) -> list[
 
 
 def create_flags(axes: Sequence[Axis], words: Sequence[str]) -> dict[str, Any]:
-    """The unvalidated settings that have one word from each axis."""
+    """Return the unvalidated settings of one run, given one value from each axis in `words`."""
     flags: dict[str, Any] = {}
     for axis, word in zip(axes, words, strict=True):
         if axis.table_key:
@@ -53,7 +53,7 @@ def create_flags(axes: Sequence[Axis], words: Sequence[str]) -> dict[str, Any]:
 
 
 def format_run_name(axes: Sequence[Axis], config: Mapping[str, Any]) -> str:
-    """Depends only on the run's own resolved values, so a grid can be extended or reordered."""
+    """Name a run by its own resolved values only, so that a grid can be extended or reordered."""
     name = ""
     for axis in axes:
         value = config.get(axis.setting)

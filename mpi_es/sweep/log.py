@@ -1,4 +1,4 @@
-"""A sweep's log: a line when a run starts and when it ends, from the rank that knows of it."""
+"""A sweep's log, to which each group of MPI ranks adds a line when a run starts or ends."""
 
 import math
 import sys
@@ -70,7 +70,7 @@ class SweepLog:
         )
 
     def _print_line(self, text: str, is_error: bool = False) -> None:
-        """One write per line, so that the lines of different ranks do not interleave."""
+        """Print `text` in one write, so that lines of different MPI ranks do not interleave."""
         if is_error or not self._request.quiet:
             with suppress(OSError):  # a closed pipe must not stop the training
                 print(f"{text}\n", end="", file=sys.stderr if is_error else sys.stdout, flush=True)

@@ -33,7 +33,7 @@ from mpi_es.training.run_directory import has_failed_at_start
 
 LAUNCH_SETTINGS = (
     frozenset(MUTABLE_ON_RESUME_SETTINGS) - RUN_CRITERIA
-)  # may differ between launches
+)  # these settings may differ between launches
 
 
 class SweepRequest(NamedTuple):
@@ -45,7 +45,7 @@ class SweepRequest(NamedTuple):
 
 
 class CheckedSettings(NamedTuple):
-    overrides: parsing.Overrides  # that give `config` in any launch
+    overrides: parsing.Overrides  # these resolve to `config` in any launch
     config: Config
     measured: set[str]
 
@@ -70,7 +70,7 @@ def parse_request(
 
 
 def plan_runs(request: SweepRequest, communicator: Communicator) -> list[PlannedRun]:
-    """Every run, ordered by seed so that a partial sweep covers all settings. A collective."""
+    """Return the runs by seed, so a partial sweep covers all settings. All MPI ranks call this."""
     axes = [axis for axis in request.axes if axis.key != "seed"]
     seeds = [
         parsing.parse({"seed": word}) for axis in request.axes[len(axes) :] for word in axis.words
@@ -114,7 +114,7 @@ def plan_runs(request: SweepRequest, communicator: Communicator) -> list[Planned
 
 
 def read_saved_status(run: PlannedRun) -> str | None:
-    """None if there is nothing to resume. Rejects a saved run that has other settings."""
+    """Return the saved run's status, or None without one. Raise if its settings differ."""
     path = run.directory / FILE_NAME
     if not os.path.lexists(path) or has_failed_at_start(path):
         return None

@@ -54,7 +54,7 @@ def run_sweep(
 
 
 def _lock_directory(directory: Path, communicator: Communicator, cleanup: ExitStack) -> None:
-    """Lock the sweep's directory until `cleanup`. Rejects one that the nodes do not share."""
+    """Lock the sweep's directory until `cleanup`, and raise if the nodes do not share it."""
 
     def acquire_lock() -> str:
         lock = DirectoryLock(directory)
@@ -72,7 +72,7 @@ def _lock_directory(directory: Path, communicator: Communicator, cleanup: ExitSt
 
 
 def _open_directory(directory: Path, runs: Sequence[PlannedRun]) -> list[str | None]:
-    """Clear what an earlier launch has left. Returns the saved status of each run."""
+    """Clear an earlier launch's queues and stop reason, and return each run's saved status."""
     statuses = list(map(read_saved_status, runs))
     remove_queues(directory)
     groups.write_stop_reason(directory, "")
@@ -104,12 +104,12 @@ class Sweep:
         return 130 if "SIGINT" in signal_names else int(counts["failed"] > 0)
 
     def record_stall(self, reason: str) -> None:
-        """The job scripts read the reason, to decide whether to requeue."""
+        """Write the stall's reason, which the job scripts read to decide whether to requeue."""
         if self._world.rank == 0:
             groups.write_stop_reason(self._directory, reason)
 
     def _train_round(self, pending: Sequence[PendingRun]) -> dict[Path, str]:
-        """Divide the ranks, and train until the runs have ended or paused for a new division."""
+        """Split the MPI ranks into groups, and train until all runs end or pause to regroup."""
         world, group_count = self._world, min(len(pending), self._world.size)
         queue = world.run_on_root(lambda: GroupQueue(self._directory, len(pending), group_count))
         can_use_more_ranks = any(run.episode_count > world.size / group_count for run, _ in pending)
@@ -137,12 +137,12 @@ class Sweep:
     def _train_run(
         self, run: PlannedRun, is_resumed: bool, group: groups.Group, should_pause: PauseCheck
     ) -> str:
-        """Returns the run's status. Its failure ends neither the other runs nor the sweep."""
+        """Train one run and return its status. A failure is logged, and the sweep continues."""
         if group.is_root:
             self._log.report_start(run.directory, is_resumed, group.size)
         try:
             with self._relay.join_job(None, group.comm) as (communicator, stop_monitor):
-                # Not a setting of the run, where it would replace the termination criteria.
+                # The deadline is no run setting, which would replace the termination criteria.
                 stop_monitor.deadline, stop_monitor.should_pause = self._deadline, should_pause
                 with ExitStack() as cleanup:
                     _launch_run(job := Job(communicator, stop_monitor, cleanup), run, is_resumed)
@@ -158,7 +158,7 @@ class Sweep:
     def _finish_launch(self, counts: Counter[str]) -> None:
         is_interrupted = bool(counts["stopped"] or counts["not started"])
         remove_queues(self._directory)
-        if not is_interrupted:  # otherwise the job scripts read it, to decide whether to requeue
+        if not is_interrupted:  # otherwise the job scripts read the stop file, to requeue
             (self._directory / groups.STOP_FILE_NAME).unlink(missing_ok=True)
         self._log.print_totals(counts, is_interrupted)
 
