@@ -1,1 +1,1 @@
-"""Policies: arrays in, arrays out."""
+"""Policy models, which map observations to actions, and their observation normaliser."""

@@ -1,4 +1,4 @@
-"""From a model's outputs to a flat action, and from a flat action to an element of its space."""
+"""Decodes a model's outputs to a flat action, and a flat action to an element of its space."""
 
 import math
 from collections.abc import Callable
@@ -80,7 +80,7 @@ decode_action_kernel = kernel(decode_action, allocates=False)
 
 
 def create_action_reader(space: Space) -> Callable[[Floats], Any]:
-    """A function from a flat action to a new element of `space`."""
+    """Return a function from a flat action to a new element of `space`."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         subspaces = get_subspaces(space)
         readers = [create_action_reader(subspace) for subspace in subspaces.values()]
@@ -102,7 +102,7 @@ def create_action_reader(space: Space) -> Callable[[Floats], Any]:
 
 
 def export_action_head(space: Space) -> State:
-    """The entries of an exported policy that turn its outputs into an action."""
+    """Return the entries of an exported policy that turn its outputs into an action."""
     head = create_action_head(space)
     # Row i holds the output indices of action entry i. Padding repeats the last index, which
     # cannot change an argmax, because an argmax returns the first of equal values.

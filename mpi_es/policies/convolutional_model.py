@@ -25,14 +25,14 @@ class InputEntry(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of the entry's part of the network's input."""
+        """The shape of this entry's part of the network's input."""
         size = self.target.stop - self.target.start
         return self.frame_format.shape if self.frame_format else (size,)
 
 
 @dataclass(frozen=True)
 class ConvolutionalModel(ModuleModel):
-    """The normaliser and the network see each image's reduced frame, not its raw pixels."""
+    """A CNN whose normaliser and network read each image's reduced frame, not its raw pixels."""
 
     frame_version: int = images.FRAME_VERSION
 
@@ -70,7 +70,7 @@ class ConvolutionalModel(ModuleModel):
 
     @property
     def scale_groups(self) -> list[slice]:
-        """A scale per pixel would amplify rare pixels, and give a pattern no fixed contrast."""
+        """The pixel ranges that share a scale. A scale per pixel would amplify rare pixels."""
         groups = []
         for _, space, frame_format, _, target in self.entries:
             if frame_format:
@@ -80,7 +80,7 @@ class ConvolutionalModel(ModuleModel):
         return [group for group in groups if group.stop - group.start > 1]
 
     def prepare(self, perturbation_rank: int | None) -> list[str]:
-        """The channel axis of a grid that is not square is a guess, so a note states it."""
+        """Add a note for each non-square grid, whose channel axis is only a guess."""
         notes = super().prepare(perturbation_rank)
         for keys, space, frame_format, *_ in self.entries:
             if frame_format and images.is_grid(frame_format.shape) and len(space.shape or ()) > 2:

@@ -25,7 +25,7 @@ def create_model(
     clip: float = CLIP,
     seed: int = 0,
 ) -> PolicyModel:
-    """Only `factory` is ever imported. `kind` may come from a run file. `seed` builds a module."""
+    """Create a model. Only `factory` is ever imported, since `kind` may come from a run file."""
     if kind in DENSE_POLICIES:
         return NetworkModel(kind, hidden, bias, *spaces, clip)
     model_type = ConvolutionalModel if kind == "cnn" else ModuleModel
@@ -33,7 +33,7 @@ def create_model(
 
 
 def load_model(text: str, factory: str | Factory | None = None) -> PolicyModel:
-    """The inverse of `PolicyModel.to_json`."""
+    """Rebuild a model from the result of `PolicyModel.to_json`."""
     values = json.loads(text)
     spaces = create_space(values["observation_space"]), create_space(values["action_space"])
     if values["scores_moves"]:

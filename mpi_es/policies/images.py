@@ -41,22 +41,22 @@ class FrameFormat(NamedTuple):
 
 
 def is_image_space(space: Space) -> bool:
-    """Whether `space`, or an entry of it, holds images, as opposed to vectors or small grids."""
+    """Return whether `space` or an entry of it holds uint8 images, not vectors or small grids."""
     return any(x.dtype == np.uint8 and _has_image_size(x) for x in get_leaf_spaces(space).values())
 
 
 def has_image_size(space: Space) -> bool:
-    """As `is_image_space`, for values of any type."""
+    """Return whether `space` or an entry of it is as large as an image, whatever its dtype."""
     return any(map(_has_image_size, get_leaf_spaces(space).values()))
 
 
 def is_grid(frame_shape: tuple[int, ...]) -> bool:
-    """Whether a frame is too small for the DQN network."""
+    """Return whether a frame is too small for the DQN network."""
     return min(frame_shape[1:]) < MIN_IMAGE_SIDE
 
 
 def select_frame_entries(space: Space) -> list[Keys]:
-    """The entries of `space` that `cnn` convolves. A small matrix is one only if no other is."""
+    """Return the entries that `cnn` convolves. Small matrices count only if nothing else does."""
     boxes = {keys: x for keys, x in get_leaf_spaces(space).items() if _can_be_frame(x)}
     if not boxes:
         raise UserError(
@@ -114,7 +114,7 @@ def _get_axes(shape: tuple[int, ...], version: int = FRAME_VERSION) -> tuple[int
 
 
 def _has_channels_first(shape: tuple[int, ...], version: int) -> bool:
-    """An image has fewer channels than pixels per side. A grid may have more.
+    """Guess whether channels come first. An image has fewer of them than pixels per side.
 
     A grid's height and width are the adjacent axes with the most similar lengths.
     """

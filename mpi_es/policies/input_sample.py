@@ -14,7 +14,7 @@ RESOLUTION = 2.0**14  # fixed point, so that sums are exact; an int64 holds 2**2
 
 @jitable
 def update_sample(sample: Floats, inputs: np.ndarray, clip: float) -> None:
-    """Reservoir sampling: after step t, the next replacement is at step t / U(0, 1].
+    """Replace the sample by reservoir sampling: after step t, the next is at t / U(0, 1].
 
     The sample is clipped to ±`clip`, since products of raw inputs could overflow.
     """
@@ -30,7 +30,7 @@ def update_sample(sample: Floats, inputs: np.ndarray, clip: float) -> None:
 
 
 def count_products(size: int) -> int:
-    """The entries of a lower triangle for `size` inputs and a constant."""
+    """Return the size of the lower triangle of xxᵀ, where x is `size` inputs and a constant."""
     return (size + 1) * (size + 2) // 2
 
 
@@ -48,7 +48,7 @@ def add_products(products: Ints, sample: Floats) -> None:
 
 
 def read_products(moments: Ints, size: int) -> Floats:
-    """Σxxᵀ, from the end of `moments`. Its last entry is the number of samples."""
+    """Return Σxxᵀ from the end of `moments`. Its last entry is the number of samples."""
     lower = np.zeros((size + 1, size + 1))
     lower[np.tril_indices(size + 1)] = moments[-count_products(size) :] / RESOLUTION**2
     return lower + np.tril(lower, -1).T

@@ -21,10 +21,10 @@ MAX_THIN_SIDE, MAX_THIN_SIZE = 32, 2**15
 
 
 def get_noise_shape(row_count: int, column_count: int) -> tuple[int, ...]:
-    """A weight matrix's entry in `tensor_shapes`.
+    """Return a weight matrix's entry in `tensor_shapes`.
 
-    A small, thin one counts as a vector. Ordinary noise costs little there, and in the first and
-    the last layer it learns faster.
+    A small, thin matrix counts as a vector. Full-rank noise costs little at that size, and in the
+    first and the last layer it learns faster than low-rank noise.
     """
     size = row_count * column_count
     is_thin = min(row_count, column_count) <= MAX_THIN_SIDE and size <= MAX_THIN_SIZE
@@ -32,25 +32,25 @@ def get_noise_shape(row_count: int, column_count: int) -> tuple[int, ...]:
 
 
 class MemberBlock(Protocol):
-    """The networks of several members, from the start of their episodes. Each has one row."""
+    """The networks of several members, one row each, which start their episodes together."""
 
     def compute_outputs(self, inputs: np.ndarray) -> Float32s:
-        """One step, from normalised observations of the model's `input_dtype`."""
+        """Return one step's outputs for normalised `inputs` of the model's `input_dtype`."""
         ...
 
     def keep_rows(self, is_kept: np.ndarray) -> None: ...
 
 
 class PolicyModel(ABC):
-    """Immutable. The parameters and the working memory are arguments of its functions."""
+    """An immutable architecture. Its functions take the parameters and the working memory."""
 
     observation_space: gymnasium.Space
     action_space: gymnasium.Space
     clip: float = CLIP  # the bound of the network's inputs; infinite for raw observations
-    # `compute_action`, compiled. A model that has one can run on the compiled back end, so its
-    # `reset_state` and `compute_action` must be `jitable`.
+    # This is `compute_action`, compiled. A model that has it can run on the compiled back end, so
+    # its `reset_state` and `compute_action` must be `jitable`.
     action_kernel: ClassVar[Any] = None
-    parameter_dtype: ClassVar[type] = np.float64  # that `compute_action` needs
+    parameter_dtype: ClassVar[type] = np.float64  # the dtype that `compute_action` needs
 
     @property
     @abstractmethod
@@ -63,14 +63,17 @@ class PolicyModel(ABC):
         return parameters
 
     def write_initial_parameters(self, zeros: np.ndarray, rng: np.random.Generator) -> None:  # noqa: B027
-        """Fill a vector of any floating type in place."""
+        """Write the initial parameters into `zeros`, a vector of any floating type."""
 
     def limit_threads(self) -> AbstractContextManager[None]:
-        """More threads would compete with other ranks, and change the rounding of sums."""
+        """Return a context that limits the model to one thread.
+
+        More threads would compete with other MPI ranks, and change the rounding of sums.
+        """
         return nullcontext()
 
     def prepare(self, perturbation_rank: int | None) -> list[str]:
-        """Check the model before its first episode. Returns notes for the user."""
+        """Check the model before its first episode, and return notes for the user."""
         return []
 
     def require_dim(self, dim: int) -> None:
@@ -82,20 +85,20 @@ class PolicyModel(ABC):
 
     @property
     def tensor_shapes(self) -> Shapes:
-        """A matrix takes low-rank perturbations. Any other tensor is listed as a vector."""
+        """The tensors' shapes: 2-D for those with low-rank noise, and flat for the others."""
         raise UserError("this policy has no weight matrix. Remove --perturbation-rank.")
 
     def create_block(self, mean: Float32s, perturbations: list[Perturbation]) -> MemberBlock:
-        """`perturbations` has one entry per tensor of `tensor_shapes`."""
+        """Return the members' networks, given one perturbation per entry of `tensor_shapes`."""
         raise NotImplementedError
 
     def create_observation_writer(self, flat: Floats) -> Callable[[Any], None]:
-        """A function from a raw observation to the `observation_size` entries of `flat`."""
+        """Return a function that writes a raw observation into `flat`."""
         return spaces.create_observation_writer(self.observation_space, flat)
 
     @abstractmethod
     def create_state(self, mean: Floats, scale: Floats) -> Any:
-        """Working memory. The caller updates the normaliser's `mean` and `scale` in place."""
+        """Return working memory. The caller updates `mean` and `scale` in place."""
 
     @staticmethod
     @abstractmethod
@@ -111,14 +114,14 @@ class PolicyModel(ABC):
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:
-        """JSON values and spaces, from which `load_model` rebuilds the model."""
+        """Return the JSON values and spaces from which `load_model` rebuilds the model."""
 
     @abstractmethod
     def export_parameters(self, parameters: Floats) -> State:
-        """The entries of an exported policy that depend on the model."""
+        """Return the entries of an exported policy that depend on the model."""
 
     def export_state_dict(self, parameters: Floats) -> State:
-        """The `state_dict` of an equivalent PyTorch module."""
+        """Return the `state_dict` of an equivalent PyTorch module."""
         raise UserError("this policy is not a network, so it has no state_dict. Use .npz or .onnx.")
 
     def to_json(self) -> str:
@@ -129,7 +132,7 @@ class PolicyModel(ABC):
 
     @property
     def input_dtype(self) -> type:
-        """That of a block's inputs."""
+        """The dtype of the inputs of `MemberBlock.compute_outputs`."""
         return np.float32
 
     @cached_property
@@ -153,5 +156,5 @@ class PolicyModel(ABC):
 
     @cached_property
     def output_count(self) -> int:
-        """One per choice of a discrete action entry, and one for each other entry."""
+        """The number of outputs: one per choice of a discrete entry, and one per other entry."""
         return int(np.maximum(self.action_head["choices"], 1).sum())

@@ -30,7 +30,7 @@ MAX_FLOAT32_INTEGER = 2**24
 
 @dataclass(frozen=True)
 class ModuleModel(PolicyModel):
-    """The parameters are the module's trainable ones, in the order of `named_parameters`."""
+    """A PyTorch policy. Its vector is the trainable parameters, in `named_parameters` order."""
 
     kind: str  # cnn, or the name of the factory
     hidden: tuple[int, ...]
@@ -39,7 +39,7 @@ class ModuleModel(PolicyModel):
     action_space: gymnasium.Space
     factory: str | Factory | None
     clip: float = CLIP
-    seed: int = 0  # of the global generators, during the factory's call
+    seed: int = 0  # seeds the global generators during the factory's call
 
     parameter_dtype = np.float32
 
@@ -60,7 +60,7 @@ class ModuleModel(PolicyModel):
         self._require_torch()
         from mpi_es.policies.modules.network import compute_tensor_shapes
 
-        return compute_tensor_shapes(self._get_module_factory())  # the memory check comes later
+        return compute_tensor_shapes(self._get_module_factory())  # allocates no parameters
 
     @property
     def is_user_module(self) -> bool:
@@ -111,7 +111,7 @@ class ModuleModel(PolicyModel):
         return []
 
     def write_initial_parameters(self, zeros: np.ndarray, rng: np.random.Generator) -> None:
-        """The values depend on `seed`, as the module's buffers do, and not on `rng`."""
+        """Write the module's initial values, which depend on `seed` and not on `rng`."""
         self._network.write_initial_parameters(zeros)
 
     def create_state(self, mean: Floats, scale: Floats) -> "ModuleMember":
@@ -140,7 +140,7 @@ class ModuleModel(PolicyModel):
         return {name: getattr(self, name) for name in names} | {"scores_moves": False}
 
     def load_module(self, parameters: Floats) -> Any:
-        """A new `torch.nn.Module` that holds a copy of `parameters`."""
+        """Return a new `torch.nn.Module` that holds a copy of `parameters`."""
         return self._network.load_module(parameters)
 
     def export_state_dict(self, parameters: Floats) -> State:
@@ -151,7 +151,7 @@ class ModuleModel(PolicyModel):
         return {"memory": np.array(self._network.state_size), **arrays}
 
     def export_onnx(self, parameters: Floats, opset: int) -> bytes:
-        """The module alone, without the normaliser and the action's decoding."""
+        """Return the module as ONNX, without the normaliser and the action's decoding."""
         from mpi_es.policies.modules.onnx_export import convert_to_onnx
 
         return convert_to_onnx(
@@ -180,7 +180,7 @@ class ModuleModel(PolicyModel):
         return lambda: factory(*spaces)
 
     def _get_input_dtypes(self) -> tuple[type, ...]:
-        """The types to offer the module. float32 comes first, unless it would round an integer."""
+        """Return the dtypes to try as input. float32 is first, unless it rounds an integer."""
         space = self.observation_space
         if not (
             self.is_user_module

@@ -13,7 +13,7 @@ from mpi_es.policies.model import PolicyModel
 
 @jitable
 def reset_state(values: Floats) -> None:
-    """The model has no hidden state."""
+    """Do nothing, since the model has no hidden state."""
 
 
 @jitable

@@ -53,7 +53,7 @@ def compute_action(
 def _call_compute_action(
     state: NetworkState, parameters: Floats, observation: Floats, sums: Floats, action: Floats
 ) -> None:
-    """As a callee, `compute_action` is compiled once for this kernel and the episode loop."""
+    """Call `compute_action`, so that this kernel and the episode loop share its compilation."""
     compute_action(state, parameters, observation, sums, action)
 
 
@@ -62,13 +62,13 @@ compute_action_kernel = kernel(_call_compute_action, allocates=False)
 
 @jitable
 def _apply_affine(parameters: Floats, has_bias: bool, x: Floats, y: Floats) -> None:
-    """y = xW + b."""
+    """Compute y = xW + b, where `parameters` starts with W and then b."""
     row_count, width = np.uint64(len(x)), np.uint64(len(y))  # unsigned, so the loops vectorise
     one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
     for j in range(width):
         y[j] = parameters[row_count * width + j] if has_bias else 0.0
     unrolled_count = row_count - row_count % four
-    for i in range(np.uint64(0), unrolled_count, four):  # unrolled: a quarter of the stores
+    for i in range(np.uint64(0), unrolled_count, four):  # unrolling saves 3/4 of the stores
         a, b, c, d = x[i], x[i + one], x[i + two], x[i + three]
         for j in range(width):
             index = i * width + j
@@ -82,7 +82,7 @@ def _apply_affine(parameters: Floats, has_bias: bool, x: Floats, y: Floats) -> N
 
 @jitable
 def _apply_tanh(values: Floats) -> None:
-    """tanh x = t / (t + 2), where t = exp(2x) − 1. Unlike a call to libm, this vectorises."""
+    """Apply tanh x = t / (t + 2), where t = exp(2x) − 1. Unlike libm's tanh, this vectorises."""
     for i in range(len(values)):
         z = min(max(values[i], -20.0), 20.0) * (2 / 64)
         t = 0.0

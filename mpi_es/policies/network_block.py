@@ -6,7 +6,7 @@ from mpi_es.arrays import Float32s, Perturbation
 
 
 class NetworkBlock:
-    """y = xW + (xAᵀ)B + b. The members share the first product, and the rest is small.
+    """Computes y = xW + (xAᵀ)B + b for each member. All share the only large product, xW.
 
     A matrix with ordinary noise has no A, and its B is that noise.
     """

@@ -16,7 +16,7 @@ from mpi_es.policies.normaliser import CLIP
 
 @dataclass(frozen=True)
 class NetworkModel(PolicyModel):
-    """Parameters are ordered by layer: the weights as (inputs, outputs), then the biases."""
+    """A dense network. Each layer's parameters are its (inputs, outputs) weights, then biases."""
 
     kind: str  # linear, mlp or rnn
     hidden: tuple[int, ...]
@@ -51,7 +51,7 @@ class NetworkModel(PolicyModel):
         return shapes
 
     def split_layers(self, parameters: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each layer's (inputs, outputs) weights, as a view of `parameters`, and its biases."""
+        """Return each layer's (inputs, outputs) weights, a view of `parameters`, and biases."""
         layers = []
         for row_count, width in itertools.pairwise(self.layer_sizes):
             layer, parameters = np.split(parameters, [(row_count + self.bias) * width])
@@ -61,7 +61,7 @@ class NetworkModel(PolicyModel):
         return layers
 
     def write_initial_parameters(self, zeros: np.ndarray, rng: np.random.Generator) -> None:
-        """Random hidden layers and a zero output layer, so the initial outputs are zero."""
+        """Randomize the hidden layers. The output layer stays zero, so the outputs are zero."""
         for weights, _ in self.split_layers(zeros)[:-1]:
             flat, divisor = weights.reshape(-1), np.sqrt(len(weights))
             for part in split_range(len(flat)):  # a whole layer in float64 may not fit in memory
@@ -90,7 +90,7 @@ class NetworkModel(PolicyModel):
         }
 
     def export_state_dict(self, parameters: Floats) -> State:
-        """Of a `Sequential` of `Linear` layers, with a `Tanh` between each two."""
+        """Return the `state_dict` of a `Sequential` of alternating `Linear` and `Tanh` layers."""
         layers = list(enumerate(self.split_layers(parameters)))
         biases = {f"{2 * i}.bias": biases for i, (_, biases) in layers if self.bias}
         return {f"{2 * i}.weight": weights.T for i, (weights, _) in layers} | biases

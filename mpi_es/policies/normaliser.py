@@ -23,12 +23,12 @@ CANCELLATION_RATIO = 1e-10  # a smaller fraction of a sum of squares is rounding
 
 
 def create_sums(size: int) -> Floats:
-    """One episode's Σ(x − mean), Σ(x − mean)² and outlier count per input, then its sample."""
+    """Return an episode's zeroed Σ(x − mean), Σ(x − mean)², outlier counts and input sample."""
     return np.zeros(4 * size + HEADER_SIZE)
 
 
 def count_moments(size: int, has_products: bool) -> int:
-    """The step count, both sums' limbs, the outlier counts and any products. Ranks add these."""
+    """Return the length of `moments`: step count, sums' limbs, outlier counts and products."""
     return 1 + (2 * LIMB_COUNT + 1) * size + has_products * count_products(size) if size else 0
 
 
@@ -121,7 +121,7 @@ class Normaliser:
             state["scale"] *= self._weights
 
     def _share_scales(self) -> None:
-        """A group of constant inputs keeps its scales."""
+        """Give each scale group one scale, unless all of its inputs are constant."""
         for group in self._scale_groups:
             scales, squares = self.state["scale"][group], self.state["squares"][group]
             if variance := np.where(scales > 0, squares, 0).mean() / self.state["count"]:

@@ -15,7 +15,7 @@ from mpi_es.policies.normaliser import create_sums
 
 
 class Policy:
-    """Call it with an observation. Call `reset()` at the start of each episode.
+    """A callable from an observation to an action. Call `reset()` at the start of each episode.
 
     It holds copies of `parameters`, `mean` and `scale`, which can be modified in place. Only a
     shared vector is not copied.
@@ -27,7 +27,7 @@ class Policy:
         self.policy_model, size = model, model.observation_size
         self.parameters = _take_parameters(model, parameters)
         self.mean, self.scale = _copy_vector("mean", mean, size), _copy_vector("scale", scale, size)
-        self.sums = create_sums(size)  # of the observations since `reset`
+        self.sums = create_sums(size)  # accumulates the observations since `reset`
         self._state = model.create_state(self.mean, self.scale)
         self._observation, self._action = np.zeros(size), np.zeros(len(model.action_head))
         self._write_observation = model.create_observation_writer(self._observation)
@@ -35,7 +35,7 @@ class Policy:
 
     @functools.cached_property
     def _compute_action(self) -> Callable[[], None]:
-        """Compiled on first use, so that reading a policy's weights needs no compiler."""
+        """The bound action function. It compiles on first use, so reading weights does not."""
         model = self.policy_model
         arguments = self._state, self.parameters, self._observation, self.sums, self._action
         if model.action_kernel is None:
@@ -52,7 +52,7 @@ class Policy:
         return self._read_action(self._action)
 
     def export_arrays(self) -> State:
-        """The contents of an exported .npz file."""
+        """Return the contents of an exported .npz file."""
         model = self.policy_model
         values = {
             "architecture": model.to_json(),

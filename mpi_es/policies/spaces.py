@@ -15,7 +15,7 @@ Keys = tuple[Any, ...]  # the path to an entry of nested Dict and Tuple spaces
 
 
 def create_observation_writer(space: Space, flat: np.ndarray) -> Callable[[Any], None]:
-    """A function that writes an element of `space` into `flat`, and never broadcasts it."""
+    """Return a function that writes an element of `space` into `flat`, without broadcasting."""
     subspaces = get_subspaces(space) if isinstance(space, spaces.Dict | spaces.Tuple) else {}
     if subspaces and all(isinstance(x, spaces.Box) for x in subspaces.values()):
         return _create_boxes_writer(space, subspaces, flat)
@@ -32,7 +32,7 @@ def create_observation_writer(space: Space, flat: np.ndarray) -> Callable[[Any],
 
 
 def get_epsilons(space: Space) -> Floats:
-    """The machine epsilon of each entry of a flattened element; 0 for an integer entry."""
+    """Return the machine epsilon of each entry of a flat element, or 0 for an integer entry."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         return np.concatenate([get_epsilons(s) for s in get_subspaces(space).values()])
     dtype = np.dtype(space.dtype)
@@ -40,7 +40,7 @@ def get_epsilons(space: Space) -> Floats:
 
 
 def describe_space(space: Space) -> dict[str, Any]:
-    """A space as JSON values. Rejects a space that has no fixed size."""
+    """Return `space` as JSON values, or raise if it has no fixed size."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = [[key, describe_space(s)] for key, s in get_subspaces(space).items()]
         return {"type": "Dict" if isinstance(space, spaces.Dict) else "Tuple", "parts": parts}
@@ -62,7 +62,7 @@ def describe_space(space: Space) -> dict[str, Any]:
 
 
 def create_space(description: dict[str, Any]) -> Space:
-    """The inverse of `describe_space`."""
+    """Rebuild a space from the result of `describe_space`."""
     fields = dict(description)
     kind = fields.pop("type")
     if kind == "Dict":
@@ -77,7 +77,7 @@ def create_space(description: dict[str, Any]) -> Space:
 
 
 def require_same_spaces(first: Any, first_name: str, second: Any, second_name: str) -> None:
-    """`first` and `second` are environments or models. Observation bounds and dtypes may differ."""
+    """Require equal spaces of two environments or models, but for observation bounds and dtype."""
     for kind, ignored_keys in {"observation": ("low", "high", "dtype"), "action": ()}.items():
         pair = [getattr(x, f"{kind}_space") for x in (first, second)]
         if kind == "observation":
@@ -96,7 +96,7 @@ def get_subspaces(space: spaces.Dict | spaces.Tuple) -> dict[Any, Space]:
 
 
 def get_leaf_spaces(space: Space, keys: Keys = ()) -> dict[Keys, Space]:
-    """The spaces inside any nesting of Dict and Tuple, in the order of a flattened element."""
+    """Return the spaces inside any nesting of Dict and Tuple, in flattening order."""
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         return {keys: space}
     children = (get_leaf_spaces(x, (*keys, key)) for key, x in get_subspaces(space).items())
@@ -108,7 +108,7 @@ def format_keys(keys: Keys) -> str:
 
 
 def remove_text_entries(space: Space) -> Space:
-    """The part of an observation space that a policy reads. Its writer skips the other keys."""
+    """Return an observation space without its text entries, which a policy does not read."""
     if not any(map(_is_text, get_leaf_spaces(space).values())):
         return space
     if isinstance(space, spaces.Tuple):
@@ -124,7 +124,7 @@ def remove_text_entries(space: Space) -> Space:
 
 
 def list_ignored_entries(space: Space) -> list[str]:
-    """The names of the entries that `remove_text_entries` removes."""
+    """Return the names of the entries that `remove_text_entries` removes."""
     remaining = get_leaf_spaces(remove_text_entries(space))
     return [format_keys(keys) for keys in get_leaf_spaces(space) if keys not in remaining]
 
@@ -132,7 +132,7 @@ def list_ignored_entries(space: Space) -> list[str]:
 def create_entry_writer(
     space: Space, writers: dict[Keys, Callable[[Any], None]]
 ) -> Callable[[Any], None]:
-    """A function that passes each entry of an element of `space` to that entry's writer."""
+    """Return a function that passes each entry of an element of `space` to its writer."""
 
     def write_entries(observation: Any) -> None:
         for keys, write_entry in writers.items():
@@ -146,12 +146,12 @@ def create_entry_writer(
 
 
 def _is_text(space: Space) -> bool:
-    """Includes custom spaces of strings, such as MiniGrid's `MissionSpace`."""
+    """Return whether `space` holds strings, as MiniGrid's custom `MissionSpace` does too."""
     return space.dtype is not None and space.dtype.kind in "SU"
 
 
 def _convert_to_shape(observation: Any, shape: tuple[int, ...]) -> Floats:
-    """Accepts a list, a scalar, and extra or missing axes of length 1."""
+    """Convert a list, scalar or array to `shape`. Only axes of length 1 may differ."""
     try:
         array = np.asarray(observation, np.float64)
     except (TypeError, ValueError):
@@ -171,7 +171,7 @@ def _convert_to_shape(observation: Any, shape: tuple[int, ...]) -> Floats:
 def _create_boxes_writer(
     space: Space, boxes: dict[Any, Space], flat: np.ndarray
 ) -> Callable[[Any], None]:
-    """For a Dict or Tuple of Boxes. Avoids the dispatch and the copies of `spaces.flatten`."""
+    """Return a writer for a Dict or Tuple of Boxes that avoids the copies of `spaces.flatten`."""
     parts = np.split(flat, np.cumsum([spaces.flatdim(box) for box in boxes.values()])[:-1])
     entries = [
         (key, box.shape, box.dtype, part.reshape(box.shape))
@@ -185,7 +185,7 @@ def _create_boxes_writer(
                 if value.shape != shape or value.dtype != dtype:
                     raise ValueError
                 target[...] = value
-        except (AttributeError, LookupError, TypeError, ValueError):  # converted, or rejected
+        except (AttributeError, LookupError, TypeError, ValueError):  # `_flatten` converts it
             flat[...] = _flatten(space, observation, len(flat))
 
     return write_observation
@@ -209,7 +209,7 @@ def _create_mismatch_error(space: Space, observation: Any) -> UserError:
 
 
 def _abbreviate(value: Any) -> str:
-    """A large space prints every bound."""
+    """Return `value` as one shortened line, since a large space prints every bound."""
     text = " ".join(str(value).split())
     return text if len(text) <= 160 else f"{text[:100]} ... {text[-50:]}"
 

@@ -19,7 +19,7 @@ FLAT_SIGMA_GROWTH = 1.2  # per generation in which every member has the same fit
 
 
 class Auto(GaussianStrategy):
-    """Steps along Σ dₖεₖ / ‖d‖, where dₖ is the difference of a pair's squared ranks.
+    """Steps along Σ dₖεₖ / ‖d‖, where dₖ is the difference of a pair's squared fitness ranks.
 
     The step's length does not depend on the fitness's scale. Its noise falls as the population
     grows, which anneals the search without a budget.
@@ -78,14 +78,14 @@ class Auto(GaussianStrategy):
             self.state["sigma"][()] = min(FLAT_SIGMA_GROWTH * sigma, max_sigma)
 
     def _center_groups(self, ranking: Ranking) -> Floats:
-        """Only members with the same seeds are comparable, so each group's mean is removed."""
+        """Return each fitness less the mean of its seed group, the only comparable members."""
         fitness = ranking.get_raw_fitness()
         groups = np.arange(self.population) // self.members_per_seed
         fitness -= fitness[groups * self.members_per_seed]  # equal values leave no residue
         return fitness - (np.bincount(groups, fitness) / np.bincount(groups))[groups]
 
     def _resize_population(self) -> None:
-        """Each doubling takes twice as many generations as the last."""
+        """Set the population for this generation. The interval between doublings doubles too."""
         if interval := self.settings.doubling_after:
             doubling_count = (1 + int(self.state["generation"]) // interval).bit_length() - 1
             size = self.settings.population << min(doubling_count, MAX_DOUBLINGS)

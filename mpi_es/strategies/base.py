@@ -63,14 +63,14 @@ class Strategy(StrategyHooks):
         self._frame = CoordinateFrame(self._space, sigma, self.settings.sigma)
         self._initial_mean, self._initial_seed = space.select_free_coordinates(start), seed
         self._sign = -1.0 if minimize else 1.0
-        self._best: State = {"best_fitness": np.array(-np.inf)}  # as maximized
+        self._best: State = {"best_fitness": np.array(-np.inf)}  # the sign is that of maximization
         if track_best:
             self._best["best_point"] = start.copy()
         self._reset(0)
 
     @classmethod
     def resolve(cls, dim: int, bounds: Any = None, integers: Any = None, **settings: Any) -> Values:
-        """Every setting that the strategy takes, validated, with defaults for unset ones."""
+        """Return every setting that the strategy takes, validated, with defaults filled in."""
         return resolve_settings(cls, SearchSpace(dim, bounds, integers), settings)
 
     @property
@@ -109,7 +109,7 @@ class Strategy(StrategyHooks):
         return is_below_resolution or is_at_optimum or not 1e-12 < spread / sigma < 1e20
 
     def ask(self) -> Population:
-        """This generation's members. Asking again before `tell` gives the same ones."""
+        """Return this generation's members. Asking again before `tell` gives the same ones."""
         rng = create_generator(self.seed, Stream.STRATEGY, int(self.state["generation"]))
         sample = self.sample(rng)
         members = convert_to_population(sample, (self.population, self.dim), self.name)
@@ -207,7 +207,7 @@ class Strategy(StrategyHooks):
         if (has_restarts := self.settings.restarts > 0) or self._space.is_integer.any():
             self._monitor = ProgressMonitor(self._space, self.population, has_restarts)
         had_frame, mean = bool(self._frame.state), self._frame.reset(self._initial_mean)
-        if had_frame:  # or a resume would load the frame's earlier arrays from the run file
+        if had_frame:  # otherwise a resume would load the frame's stale arrays from the run file
             self._frame.allocate()
         self.state = {
             "mean": mean,
@@ -231,7 +231,7 @@ def _compute_spread(variances: Floats | float) -> float:
 
 
 def _convert_to_arrays(state: State) -> None:
-    """A hook may assign scalars or views. Checkpoints and checksums need contiguous arrays."""
+    """Convert the scalars and views that a hook may assign to contiguous arrays, for checksums."""
     for name, value in state.items():
         if type(value) is not np.ndarray or value.base is not None or not value.flags.c_contiguous:
             state[name] = np.array(value, order="C")

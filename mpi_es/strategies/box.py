@@ -13,7 +13,7 @@ from mpi_es.arrays import Floats
 from mpi_es.jit import jitable, kernel
 from mpi_es.strategies.space import SearchSpace
 
-MARGIN_FRACTION = 0.05  # of the width
+MARGIN_FRACTION = 0.05  # a fraction of the distance between the bounds
 # At a parabola's vertex, both members of a mirrored pair are equal and give no gradient.
 MIN_VERTEX_DISTANCE = 1e-6  # in margins
 
@@ -29,7 +29,7 @@ class BoxTransform:
         return points
 
     def encode(self, point: Floats) -> Floats:
-        """A preimage of a feasible point."""
+        """Return a preimage of a feasible point."""
         low, high, margins, is_integer = self.limits.T
         encoded = point.copy()
         for bound, inward in ((low, 1), (high, -1)):
@@ -58,7 +58,7 @@ def _decode_rows(points: Floats, limits: Floats) -> None:
 
 @jitable
 def reflect(x: float, low: float, high: float) -> float:
-    """`x` mirrored at `low` and `high` until it lies between them."""
+    """Return `x` mirrored at `low` and `high` until it lies between them."""
     if low <= x <= high:
         return x
     if math.isfinite(high - low):

@@ -53,7 +53,7 @@ class FullCEM(CEM):
 
 
 def _compute_matrix_root(covariance: Floats) -> Floats:
-    """A matrix A with AAᵀ = covariance."""
+    """Return a matrix A with AAᵀ = covariance."""
     try:
         return np.asarray(np.linalg.cholesky(covariance), np.float64)
     except np.linalg.LinAlgError:  # without extra variance, a few elites span only a subspace

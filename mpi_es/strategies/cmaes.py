@@ -10,7 +10,7 @@ from mpi_es.strategies.gaussian import estimate_covariance_memory
 from mpi_es.strategies.population import CorrelatedPopulation
 from mpi_es.strategies.ranking import Ranking
 
-MAX_CONDITION = 1e14  # of the covariance; beyond it, the smallest eigenvalue is rounding error
+MAX_CONDITION = 1e14  # above this condition number, the smallest eigenvalue is rounding error
 RESCALING_CONDITION = 1e12
 
 

@@ -12,7 +12,7 @@ from mpi_es.strategies.box import reflect, round_into_bounds
 
 @kernel
 def compute_reflections(points: Floats, limits: Floats) -> Floats:
-    """The displacement of each continuous coordinate from a mirror image of the box into the box.
+    """Return each continuous coordinate's displacement from a mirror image into the box.
 
     A mean that crosses into a mirror image sees a narrow valley bend, and must relearn its shape.
     """
@@ -28,7 +28,7 @@ def compute_reflections(points: Floats, limits: Floats) -> Floats:
 
 @kernel
 def compute_centerings(points: Floats, mean: Floats, limits: Floats) -> Floats:
-    """Integer centering, after LB+IC-CMA-ES (Marty et al., PPSN 2024).
+    """Return the displacements of integer centering (LB+IC-CMA-ES; Marty et al., PPSN 2024).
 
     A coordinate that rounds to another integer than the mean's moves onto that integer, so that a
     successful mutation counts in full. The other members move toward their own integer just

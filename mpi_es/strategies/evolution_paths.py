@@ -8,7 +8,7 @@ from mpi_es.arrays import Floats, State
 from mpi_es.strategies.gaussian import MAX_SIGMA, MIN_SIGMA, GaussianStrategy
 from mpi_es.strategies.ranking import Ranking, compute_log_weights
 
-MIN_RELATIVE_VARIANCE = 1e-60  # of a coordinate; only underflow limits a diagonal's condition
+MIN_RELATIVE_VARIANCE = 1e-60  # a coordinate's lower limit, which only prevents underflow
 
 
 class PathStrategy(GaussianStrategy):
@@ -28,7 +28,7 @@ class PathStrategy(GaussianStrategy):
         return {"sigma": np.array(self.settings.sigma), "sigma_path": np.zeros(self.dim)}
 
     def _compute_recombination(self, ranking: Ranking) -> tuple[Floats, float]:
-        """The members' weights, and the factor that gives Σ wε unit variance.
+        """Return the members' weights, and the factor that gives Σ wε unit variance.
 
         Ties equalize the weights and shorten Σ wε, so a fixed √μ_eff would shrink sigma.
         """
@@ -36,7 +36,7 @@ class PathStrategy(GaussianStrategy):
         return weights, math.sqrt(compute_mu_eff(weights))
 
     def _compute_active_weights(self, c_1: float, c_mu: float, limit: float = math.inf) -> Floats:
-        """Covariance weights by rank. The negative ones sum to at most `limit` in magnitude."""
+        """Return covariance weights by fitness rank. The negative ones sum to at least -`limit`."""
         ranks = np.arange(1, self.population + 1)
         negative_weights = np.maximum(np.log(ranks / ((self.population + 1) / 2)), 0.0)
         negative_weights /= negative_weights.sum()
@@ -46,7 +46,7 @@ class PathStrategy(GaussianStrategy):
         return self._weights - total * negative_weights
 
     def _update_paths(self, whitened_step: Floats, step: Floats, c_c: float) -> float:
-        """Update both paths and sigma. Returns δ = (1 − h) c_c (2 − c_c), the variance loss."""
+        """Update both paths and sigma. Return δ = (1 − h) c_c (2 − c_c), the variance loss."""
         sigma_path, path = self.state["sigma_path"], self.state["covariance_path"]
         update_path(sigma_path, self._c_sigma, whitened_step)
         length = math.sqrt(sigma_path @ sigma_path) / self._chi
@@ -66,7 +66,7 @@ class PathStrategy(GaussianStrategy):
         self.state["sigma"][()] = min(max(sigma, MIN_SIGMA), MAX_SIGMA)
 
     def _normalize_covariance(self, covariance: Floats, largest: float) -> float:
-        """Move a drifting covariance's scale into sigma. Returns the divisor."""
+        """Move a drifting covariance's scale into sigma, and return the divisor."""
         if 1e-20 < largest < 1e20:
             return 1.0
         covariance /= largest
@@ -76,11 +76,11 @@ class PathStrategy(GaussianStrategy):
 
 
 def compute_mu_eff(weights: Floats) -> float:
-    """μ_eff = 1 / Σ w², the variance-effective number of selected members."""
+    """Return μ_eff = 1 / Σ w², the variance-effective number of selected members."""
     return float(1 / (weights @ weights))
 
 
 def update_path(path: Floats, rate: float, step: Floats) -> None:
-    """p ← (1 − c) p + √(c (2 − c)) step, which preserves the variance of independent steps."""
+    """Apply p ← (1 − c) p + √(c (2 − c)) step, which keeps the variance of independent steps."""
     path *= 1 - rate
     path += math.sqrt(rate * (2 - rate)) * step

@@ -22,7 +22,7 @@ MAX_RELAXATION_FACTOR = 1.2  # per generation, as the recovery scale returns to 
 
 
 class CoordinateFrame:
-    """`state` is empty while the map is the identity, so an ordinary search has no overhead."""
+    """Maps internal points to the caller's. `state` is empty while the map is the identity."""
 
     def __init__(self, space: SearchSpace, sigma: Floats | float, scalar_sigma: float) -> None:
         self._space, self._initial_scales = space, sigma / scalar_sigma
@@ -43,7 +43,7 @@ class CoordinateFrame:
             )
 
     def reset(self, point: Floats) -> Floats:
-        """Return to the initial map. Returns the internal coordinates of a feasible `point`."""
+        """Reset the map, and return the internal coordinates of a feasible `point`."""
         self.state = {}
         if self._box or np.ndim(self._initial_scales):
             self.allocate()
@@ -62,7 +62,7 @@ class CoordinateFrame:
         return self.state["frame/offset"] + self.state["frame/scales"] * points
 
     def decode_point(self, point: Floats) -> Floats:
-        """A new array with the caller's coordinates of an internal point."""
+        """Return a new array with the caller's coordinates of an internal point."""
         point = self.apply_affine(point) if self.state else point.copy()
         return self._box.decode(point[None])[0] if self._box else point
 
@@ -90,7 +90,7 @@ class CoordinateFrame:
             )
 
     def compute_corrections(self, points: Floats, mean: Floats) -> tuple[Floats, Floats]:
-        """The reflections and integer centerings of internal `points`, as displacements."""
+        """Return the reflections and integer centerings of internal `points`, as displacements."""
         assert self._box
         points, limits, scales = (
             self.apply_affine(points),

@@ -33,7 +33,7 @@ class GA(GaussianStrategy):
 
     @classmethod
     def memory(cls, dim: int, population: int, elite: float = 0.125) -> int:
-        # The parents, the members' copy of them, and their successors.
+        # There are three copies of the parents: the state's, the members' and the next ones.
         parent_count = max(1, count_elites(elite, population))
         return super().memory(dim, population) + 3 * 8 * dim * parent_count
 

@@ -13,14 +13,14 @@ FIXED_SIGMA_FRACTION = 0.02  # a sigma that never shrinks limits the precision, 
 
 
 class GaussianStrategy(Strategy):
-    """Never stores the population as a matrix, so a rank builds only the members that it runs."""
+    """Keeps a population as noise offsets, so an MPI rank builds only the members that it runs."""
 
     @classmethod
     def memory(cls, dim: int, population: int) -> int:
         return super().memory(dim, 0) + 8 * 16 * population
 
     def sample_gaussian(self, rng: np.random.Generator, sigma: Floats) -> PerturbedPopulation:
-        """Members mean ± sigma · εᵢ. They keep a reference to `sigma`, so do not modify it."""
+        """Return the members mean ± sigma · εᵢ. They refer to `sigma`, so do not modify it."""
         if self.mirrored:
             offsets = self.noise.sample_offsets(rng, self.population // 2).repeat(2)
         else:
@@ -30,7 +30,7 @@ class GaussianStrategy(Strategy):
         return PerturbedPopulation(self.noise, offsets, signs, sigma, centers, parents)
 
     def sum_noise(self, members: NoisePopulation, weights: Floats, squared: bool = False) -> Floats:
-        """Σ wᵢεᵢ or Σ wᵢεᵢ². Reads a pair's slice once, and skips slices of zero weight."""
+        """Return Σ wᵢεᵢ or Σ wᵢεᵢ², reading each pair's slice once and skipping zero weights."""
         offsets = members.offsets
         if self.mirrored:
             offsets = offsets[::2]
@@ -40,7 +40,7 @@ class GaussianStrategy(Strategy):
 
 
 def estimate_covariance_memory(dim: int, population: int) -> int:
-    """Bytes for a full covariance, its decomposition's workspace, and the members as matrices."""
+    """Return the bytes for a full covariance, its decomposition, and the members as matrices."""
     return 8 * dim * (6 * dim + 6 * population)
 
 
@@ -50,5 +50,5 @@ def clip_sigma(sigma: Floats) -> Floats:
 
 @lru_cache(maxsize=1)
 def _get_layout(population: int, is_mirrored: bool) -> tuple[Floats, Ints]:
-    """Each member's sign and parent index."""
+    """Return each member's sign and parent index."""
     return 1.0 - 2.0 * (np.arange(population) % 2) * is_mirrored, np.zeros(population, np.int64)

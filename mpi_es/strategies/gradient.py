@@ -13,7 +13,7 @@ from mpi_es.strategies.settings import StrategySettings
 
 
 class GradientStrategy(GaussianStrategy):
-    """The weights do not depend on the perturbations, so these may also have a low rank."""
+    """A strategy whose weights depend only on fitness, so it also supports low-rank noise."""
 
     sigma_fraction = FIXED_SIGMA_FRACTION
 
@@ -22,7 +22,7 @@ class GradientStrategy(GaussianStrategy):
     def compute_member_weights(
         settings: StrategySettings, ranking: Ranking
     ) -> tuple[Floats, float]:
-        """The wᵢ and the d of the gradient estimate Σ wᵢεᵢ / d. If d is 0, there is no update."""
+        """Return the wᵢ and d of the gradient estimate Σ wᵢεᵢ / d. A d of 0 skips the update."""
 
     @classmethod
     def check_settings(cls, settings: StrategySettings) -> None:

@@ -25,7 +25,7 @@ class StrategyHooks(ABC):
     sigma_fraction: ClassVar[float] = 0.25  # the default sigma, relative to the bounds' width
     mirrored = False  # if true, members 2k and 2k + 1 have opposite perturbations
     updates_when_flat = False  # whether `update` is called when all fitnesses are equal
-    members_per_seed = 0  # consecutive ones that share seeds with --no-common-seeds; 0 is a pair
+    members_per_seed = 0  # members that share seeds under --no-common-seeds; 0: a mirrored pair
 
     # `Strategy` sets these before it calls `create_state`.
     dim: int  # excludes the coordinates that equal bounds fix
@@ -40,23 +40,23 @@ class StrategyHooks(ABC):
 
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> Floats | Population:
-        """A (population, dim) matrix of members, or a lazy `Population`. Changes no state."""
+        """Return a (population, dim) matrix or a lazy `Population`, without changing `state`."""
 
     @abstractmethod
     def update(self, members: Any, ranking: Ranking) -> None:
         """Update `state`. `members` is what `sample` returned; at least one fitness is finite."""
 
     def create_state(self) -> dict[str, Any]:
-        """The initial arrays of `state` besides the mean. Called again at each restart."""
+        """Return the initial `state` arrays besides the mean. Each restart calls this again."""
         return {}
 
     def get_variances(self) -> Floats | float:
-        """The members' variance: one value, or one per coordinate. Override it if sigma adapts."""
+        """Return the variance, as a scalar or per coordinate. Override this if sigma adapts."""
         return self.settings.sigma**2
 
     @classmethod
     def get_defaults(cls, dim: int, overrides: Values) -> Values:
-        """Defaults that depend on `dim` or on the settings in `overrides`."""
+        """Return the defaults that depend on `dim` or on the settings in `overrides`."""
         return {}
 
     @classmethod  # noqa: B027
@@ -65,7 +65,7 @@ class StrategyHooks(ABC):
 
     @classmethod
     def memory(cls, dim: int, population: int) -> int:
-        """Peak bytes per rank. Further parameters of an override receive their namesake settings.
+        """Return the peak bytes per MPI rank. An override's extra parameters name settings.
 
         The default covers a few vectors and a matrix of members with two temporary copies.
         """

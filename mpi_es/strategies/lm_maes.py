@@ -40,11 +40,11 @@ class LMMAES(PathStrategy):
 
     @classmethod
     def memory(cls, dim: int, population: int) -> int:
-        # The directions, and the copies held by the current and the previous population.
+        # The state, the current population and the previous one each hold the directions.
         return super().memory(dim, population) + 3 * 8 * dim * compute_default_population(dim)
 
     def get_variances(self) -> float:
-        """σ², which is the variance outside the few learned directions."""
+        """Return σ², which is the variance outside the few learned directions."""
         return float(self.state["sigma"]) ** 2
 
     def create_state(self) -> State:
@@ -95,7 +95,7 @@ def _transform_rows(
 
 @jitable
 def _compute_dot(a: Floats, b: Floats) -> float:
-    """Four running sums: a fixed order that does not wait for each addition in turn."""
+    """Return a · b, using four running sums so that the additions overlap in a fixed order."""
     s0 = s1 = s2 = s3 = 0.0
     for quad in range(len(a) // 4):
         j = 4 * quad

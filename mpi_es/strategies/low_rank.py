@@ -22,7 +22,7 @@ COUNTERS = ("generation", "flat_generations", "invalid_generations")
 
 
 class LowRankStrategy(Strategy):
-    """Unconstrained. `Strategy`'s own constructor is not called, as it copies the mean in float64.
+    """An unconstrained strategy. It skips `Strategy.__init__`, which would copy the mean.
 
     An update writes a new mean, so a reference to the old one is a snapshot that costs no copy.
     The optimizer's vectors change in place.
@@ -86,7 +86,7 @@ class LowRankStrategy(Strategy):
         self._apply_gradient(lambda chunk: sum_noise(chunk) / divisor)
 
     def _apply_gradient(self, compute_gradient: Callable[[Chunk], Float32s]) -> None:
-        """`optimizers.apply_gradient`, chunk by chunk. The new mean holds the step at first."""
+        """Do `optimizers.apply_gradient` by chunks. `new_mean` temporarily holds the step."""
         settings, memory = self.settings, self.noise.memory
         old_mean, new_mean = self.state["mean"], memory.allocate(self.dim)
         optimizers.count_step(self.state)

@@ -19,7 +19,7 @@ MAX_TERM_COUNT = 512  # members per matrix product, which bounds the memory of t
 
 
 class Tensor(NamedTuple):
-    """A matrix's noise is its factors A and B. A vector's is one normal per entry."""
+    """Locates one tensor's noise: a matrix's factors A and B, or one normal per vector entry."""
 
     shape: tuple[int, ...]
     start_index: int  # in the parameter vector
@@ -27,7 +27,7 @@ class Tensor(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Rows of a matrix, or entries of a vector: one rank's unit of work in an update."""
+    """Rows of a matrix, or entries of a vector: one MPI rank's unit of work in an update."""
 
     tensor: Tensor
     rows: slice
@@ -49,14 +49,14 @@ class NoiseLayout:
             self.noise_size += rank * sum(shape) if len(shape) == 2 else shape[0]
 
     def iterate_chunks(self) -> Iterator[Chunk]:
-        """They depend only on the shapes, since a matrix product's rounding depends on its own."""
+        """Yield chunks that depend only on the shapes, since their size affects rounding."""
         for tensor in self.tensors:
             row_count = max(CHUNK_SIZE // math.prod(tensor.shape[1:]), MIN_CHUNK_ROWS)
             for rows in split_range(tensor.shape[0], row_count):
                 yield Chunk(tensor, rows)
 
     def read_noise(self, block: Float32s, offsets: Ints, chunk: Chunk) -> Perturbation:
-        """New arrays: a vector's noise, or A / √r and B, each as (members, r, length)."""
+        """Return a copy of a vector's noise, or of A / √r and B, each as (members, r, length)."""
         (shape, _, noise_index), rows = chunk
         starts = offsets + noise_index
         windows = sliding_window_view(block, rows.stop - rows.start)
@@ -67,7 +67,7 @@ class NoiseLayout:
         return windows[starts + rows.start] * self.rank**-0.5, right
 
     def sum_noise(self, block: Float32s, offsets: Ints, weights: Floats, chunk: Chunk) -> Float32s:
-        """Σ wᵢEᵢ over one chunk, flat. No Eᵢ is built."""
+        """Return Σ wᵢEᵢ over one chunk as a flat array, without building any Eᵢ."""
 
         def sum_terms(terms: slice) -> Float32s:
             left, *right = self.read_noise(block, offsets[terms], chunk)
@@ -91,7 +91,7 @@ class LowRankPopulation(NoisePopulation):
         self.mean, self._layout, self._block, self._scales = mean, layout, block, scales
 
     def get_perturbations(self, indices: Ints) -> list[Perturbation]:
-        """One per tensor, including the members' scales."""
+        """Return the members' perturbation of each tensor, multiplied by their scales."""
         perturbations, scales = [], self._scales[indices].astype(np.float32)
         for tensor in self._layout.tensors:
             chunk = Chunk(tensor, slice(0, tensor.shape[0]))

@@ -10,10 +10,10 @@ T = TypeVar("T")
 
 
 class NodeMemory:
-    """Every rank must make the same calls in the same order."""
+    """Allocates and fills vectors. Every MPI rank must make the same calls in the same order."""
 
     def allocate(self, size: int) -> Float32s:
-        """One zeroed, writable vector per node."""
+        """Allocate one zeroed, writable vector per node."""
         return allocate_vector(size)
 
     def compute_sum(self, function: Callable[[T], float | None], items: Sequence[T]) -> float:
@@ -24,13 +24,13 @@ class NodeMemory:
         return math.fsum(function(item) or 0.0 for item in items)
 
     def create_vector(self, size: int, write: Callable[[Float32s], None]) -> Float32s:
-        """A shared vector, which one rank of each node writes."""
+        """Return a shared vector, which one MPI rank of each node fills by calling `write`."""
         vector = self.allocate(size)
         self.compute_sum(write, [vector])
         return create_view(vector, writable=False)
 
     def interpolate(self, start: Float32s, end: Float32s, fraction: float) -> Float32s:
-        """A new shared vector, start + fraction × (end − start)."""
+        """Return start + fraction × (end − start) as a new shared vector."""
         vector = self.allocate(len(start))
 
         def write_part(part: slice) -> None:

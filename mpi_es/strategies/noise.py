@@ -13,7 +13,7 @@ TILE_SIZE = 2048  # coordinates summed at a time, so that their totals stay in t
 
 
 def compute_block_size(dim: int) -> int:
-    """About four million distinct slices, in a block that fits a CPU's cache."""
+    """Return a block length that has about four million slices and fits a CPU's cache."""
     return CHUNK_SIZE * (16 + -(-dim // CHUNK_SIZE))
 
 
@@ -37,7 +37,7 @@ class Noise:
 
     @staticmethod
     def create_private(seed: int, dim: int) -> "Noise":
-        """A block that is not shared between processes, for ask/tell use."""
+        """Return a block that is not shared between processes, for ask/tell use."""
         block = np.empty(compute_block_size(dim), np.float32)
         fill_block(block, seed)
         return Noise(block, dim)
@@ -46,19 +46,19 @@ class Noise:
         return rng.integers(len(self.block) - self.dim + 1, size=count)
 
     def get_rows(self, offsets: Ints) -> Floats:
-        """The slices as a matrix, one row per offset."""
+        """Return the slices as a matrix, one row per offset."""
         out = np.empty((len(offsets), self.dim))
         _copy_rows(self.block, np.ascontiguousarray(offsets), out)
         return out
 
     def compute_weighted_sum(self, offsets: Ints, weights: Floats, squared: bool = False) -> Floats:
-        """Σ wᵢεᵢ, or Σ wᵢεᵢ² by coordinate, without stacking the slices."""
+        """Return Σ wᵢεᵢ, or Σ wᵢεᵢ² by coordinate, without stacking the slices."""
         total = np.empty(self.dim)
         self.sum_into(total, offsets, weights, squared)
         return total
 
     def sum_into(self, total: Floats, offsets: Ints, weights: Floats, squared: bool) -> None:
-        """Each coordinate sums its terms in the given order, so any split is bitwise equal."""
+        """Write the weighted sum in a fixed order, so any split by coordinate is bitwise equal."""
         weights = np.ascontiguousarray(weights, np.float64)
         _sum_slices(self.block, np.ascontiguousarray(offsets), weights, squared, total)
 

@@ -17,7 +17,10 @@ ADAM_EPSILON = 1e-8
 def get_defaults(
     dim: int, overrides: Values, optimizer: str, sigma: float, sgd_rate: float
 ) -> Values:
-    """Adam's and ClipUp's steps are invariant to the gradient's norm, so sigma sets their scale."""
+    """Return the optimizer's default settings.
+
+    Adam's and ClipUp's steps do not depend on the gradient's norm, so `sigma` sets their scale.
+    """
     optimizer = overrides.get("optimizer", optimizer)
     max_speed = overrides.get("max_speed") or sigma * math.sqrt(dim) / 8
     rates = {"sgd": sgd_rate, "adam": 0.3 * sigma, "clipup": max_speed / 2}
@@ -68,7 +71,7 @@ def count_step(state: State) -> None:
 
 
 def compute_step(state: State, settings: StrategySettings, gradient: np.ndarray) -> np.ndarray:
-    """The unclipped step. Coordinates are independent, so `state` may hold slices."""
+    """Return the unclipped step. Coordinates are independent, so `state` may hold slices."""
     rate, momentum = settings.learning_rate, settings.momentum
     if settings.optimizer == "adam":
         average, squares = state["gradient_average"], state["gradient_squares"]

@@ -23,7 +23,7 @@ class Population(ABC):
 
     @abstractmethod
     def build(self, indices: Ints) -> Floats:
-        """One row per index. A row is bitwise independent of the other indices."""
+        """Return one row per index. A row is bitwise independent of the other indices."""
 
     def __len__(self) -> int:
         return self._member_count
@@ -34,7 +34,7 @@ class Population(ABC):
         return self.build(np.array([operator.index(index)]))[0]
 
     def __iter__(self) -> Iterator[Floats]:
-        for start_index in range(0, len(self), 16):  # amortizes the call in little memory
+        for start_index in range(0, len(self), 16):  # 16 rows per call need little memory
             yield from self[start_index : start_index + 16]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -110,7 +110,7 @@ class CorrelatedPopulation(NoisePopulation):
 
 
 def convert_to_population(sample: Any, shape: tuple[int, int], strategy_name: str) -> Population:
-    """The result of a strategy's `sample`, which must have the (population, dim) `shape`."""
+    """Return the result of a strategy's `sample` as a `Population`, after checking its shape."""
     if isinstance(sample, Population):
         return sample
     if np.shape(sample) != shape:

@@ -14,7 +14,7 @@ class Preconditioner(NamedTuple):
     width: int
 
     def transform_vector(self, vector: Floats) -> None:
-        """In place. It takes one vector, since a product's rounding depends on its shape."""
+        """Transform `vector` in place. Batching would make the rounding depend on batch size."""
         row_count = len(self.matrix)
         weights = vector[self.start_index :][: row_count * self.width].reshape(row_count, -1)
         weights[:] = self.matrix @ weights

@@ -21,13 +21,13 @@ class Ranking:
         self.flat = bool(self.best == self.fitness[self.order[-1]])
 
     def assign_weights(self, rank_weights: Floats) -> Floats:
-        """Each member's weight, from weights listed best first. Ties get their average."""
+        """Return each member's weight, from weights listed best first. Ties get their average."""
         weights = np.empty(len(self.order))
         _assign_weights(self.fitness, self.order, rank_weights, weights)
         return weights
 
     def get_raw_fitness(self) -> Floats:
-        """The fitnesses themselves, with non-finite ones one average gap below the worst."""
+        """Return the fitnesses, with non-finite ones one average gap below the worst."""
         values = np.maximum(np.minimum(self.fitness, MAX_FITNESS), -MAX_FITNESS)
         if not self.finite[self.order[-1]]:
             finite_values = values[self.finite]
@@ -36,7 +36,7 @@ class Ranking:
         return values
 
     def shape_fitness(self, shaping: str, rank_weights: Floats) -> Floats:
-        """The raw fitnesses or the rank weights, according to the setting `shaping`."""
+        """Return the raw fitnesses or the fitness ranks' weights, as `shaping` selects."""
         return self.get_raw_fitness() if shaping == "raw" else self.assign_weights(rank_weights)
 
 
@@ -45,12 +45,12 @@ def compute_centered_ranks(count: int) -> Floats:
 
 
 def compute_truncation_weights(count: int, elite_count: int) -> Floats:
-    """Equal weights that sum to 1 for the first `elite_count` ranks, and 0 for the rest."""
+    """Return equal weights that sum to 1 for the best `elite_count` members, then zeros."""
     return (np.arange(count) < elite_count) / elite_count
 
 
 def compute_log_weights(count: int, cutoff_rank: float) -> Floats:
-    """Weights that sum to 1 and decrease with the logarithm of rank, to 0 at `cutoff_rank`."""
+    """Return weights that sum to 1 and fall with log fitness rank, to 0 at `cutoff_rank`."""
     weights = np.maximum(np.log(cutoff_rank / np.arange(1, count + 1)), 0.0)
     return weights / weights.sum()
 

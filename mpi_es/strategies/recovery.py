@@ -22,7 +22,7 @@ def create_recovery_state(dim: int) -> State:
 def record_feasible_point(
     state: State, frame: CoordinateFrame, members: Population, ranking: Ranking
 ) -> None:
-    """Store where to return to: the mean if every member was valid, otherwise the best member."""
+    """Store the recovery point: the mean if every member was valid, otherwise the best member."""
     all_valid = ranking.finite[ranking.order[-1]]
     point = state["mean"] if all_valid else members[ranking.order[0]]
     state["feasible_point"][:] = frame.apply_affine(point)
@@ -30,7 +30,7 @@ def record_feasible_point(
 
 
 def count_invalid_generation(state: State) -> int:
-    """The number of consecutive generations with no finite fitness, including this one."""
+    """Increment and return the count of consecutive invalid generations, or raise at the limit."""
     count = int(state["invalid_generations"]) + 1
     if count >= MAX_INVALID_GENERATIONS:
         raise UserError(

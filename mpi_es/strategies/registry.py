@@ -1,6 +1,6 @@
 """The short names of the built-in strategies."""
 
-# Held as strings, so that parsing a config imports no strategy and thus no Numba.
+# The classes are named by strings, so that parsing a config does not import Numba.
 BUILTIN_STRATEGIES = {
     "auto": "mpi_es.strategies.auto:Auto",
     "nes": "mpi_es.strategies.nes:NES",

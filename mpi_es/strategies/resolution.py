@@ -23,7 +23,7 @@ from mpi_es.strategies.space import SearchSpace, require_length
 def resolve_settings(
     strategy: type[StrategyHooks], space: SearchSpace, specified: Values
 ) -> Values:
-    """Precedence: `get_defaults` < the space's defaults < the fields' defaults < `specified`."""
+    """Return the settings: `get_defaults` < space's defaults < fields' defaults < `specified`."""
     entries = get_strategy_fields(strategy.Settings)
     values = {name: x.default for name, x in entries.items() if x.default not in (None, MISSING)}
     defaults = _get_defaults(strategy, space, values)
@@ -57,7 +57,7 @@ def resolve_settings(
 
 
 def get_free_sigma(values: Values, space: SearchSpace) -> Floats:
-    """A scalar sigma as a 0-d array, or else the entries of the free coordinates."""
+    """Return a scalar sigma as a 0-d array, or else its entries for the free coordinates."""
     sigma = np.array(values["sigma"])
     return space.select_free_coordinates(sigma) if sigma.ndim else sigma
 

@@ -10,8 +10,8 @@ from mpi_es.strategies.settings import MAX_POPULATION
 from mpi_es.strategies.space import SearchSpace
 
 MAX_DOUBLINGS = 9
-RELATIVE_TOLERANCE = 1e-12  # a range of fitness that is rounding error
-GAP_FRACTION = 3e-3  # a range of fitness too small to close the gap to the best so far
+RELATIVE_TOLERANCE = 1e-12  # a smaller relative range of fitness is rounding error
+GAP_FRACTION = 3e-3  # a range of fitness below this fraction of the gap to the best is stagnant
 MAX_STAGNANT_WINDOWS = 8
 
 
@@ -43,7 +43,7 @@ class ProgressMonitor:
         return int(self.state["progress/stagnant_windows"]) >= MAX_STAGNANT_WINDOWS
 
     def update(self, ranking: Ranking, best_fitness: float) -> None:
-        """`best_fitness` is that of all generations and restarts."""
+        """Record a generation. `best_fitness` is the best of all generations and restarts."""
         if ranking.flat and not self._has_restarts:
             return
         fitness, window = ranking.best, self.state["progress/window"]

@@ -80,7 +80,7 @@ class StrategySettings(SettingsGroup):
 
 
 def get_strategy_fields(settings_class: type[StrategySettings]) -> dict[str, Field[Any]]:
-    """The class's fields. A plain default inherits a shared field's range, or has its type's."""
+    """Return the class's fields. A plain default gets a shared field's range, or its type's."""
     shared, entries = get_fields(StrategySettings), get_fields(settings_class)
     value_types = {bool: SWITCH, int: count(-(10**15)), float: number(), str: text("TEXT")}
     for name, entry in entries.items():
@@ -100,7 +100,7 @@ def get_strategy_fields(settings_class: type[StrategySettings]) -> dict[str, Fie
 
 
 def count_elites(fraction: float, total: int) -> int:
-    """⌊ρn⌋, tolerating the rounding error that makes 0.29 · 100 less than 29."""
+    """Return ⌊fraction · total⌋, tolerating the rounding that makes 0.29 · 100 less than 29."""
     return math.floor(fraction * total + 1e-9)
 
 
@@ -113,7 +113,7 @@ def require_elite(fraction: float, total: int, unit: str) -> None:
 
 
 def compute_default_sigma(dim: int) -> float:
-    """Suits policy weights: 0.3/√d, since an action's noise grows with the weight count."""
+    """Return 0.3/√dim within [0.02, 0.1], since an action's noise grows with the weight count."""
     return round(min(0.1, max(0.02, 0.3 / math.sqrt(dim))), 3)
 
 

@@ -10,11 +10,11 @@ from mpi_es.config.compound_values import BOUNDS, INDICES
 from mpi_es.config.fields import parse_value
 from mpi_es.errors import UserError
 
-MIN_INTEGER_SIGMA = 0.5  # the default; a much smaller one would rarely change an integer
+MIN_INTEGER_SIGMA = 0.5  # the default sigma's minimum; less would rarely change an integer
 
 
 class SearchSpace:
-    """`low`, `high` and `is_integer` have one entry per coordinate, and may be broadcast views.
+    """The bounds `low` and `high` and the mask `is_integer`, which may be broadcast views.
 
     A coordinate whose specified bounds are equal is fixed. The others are free.
     """
@@ -55,7 +55,7 @@ class SearchSpace:
         return point[self._is_free] if self.has_fixed_coordinates else point
 
     def insert_fixed_coordinates(self, points: Floats) -> Floats:
-        """The inverse of `select_free_coordinates`, for a point or for a matrix of points."""
+        """Insert the fixed coordinates into a point, or a matrix of points, of the free ones."""
         if not self.has_fixed_coordinates:
             return points
         full_points = np.tile(self.low, (*points.shape[:-1], 1))
@@ -63,14 +63,14 @@ class SearchSpace:
         return full_points
 
     def get_default_start(self) -> Floats:
-        """A bounded coordinate's midpoint, or the value nearest 0 that is 1 or more inside."""
+        """Return the bounds' midpoint, or else the value nearest 0 that is at least 1 inside."""
         start = np.clip(0.0, self.low + 1, self.high - 1)
         is_boxed = np.isfinite(self.high - self.low)
         start[is_boxed] = (self.low[is_boxed] + self.high[is_boxed]) / 2
         return self.project(start)
 
     def get_widths(self) -> Floats:
-        """An integer coordinate's width is the number of its values."""
+        """Return each coordinate's width, which for an integer is the number of its values."""
         return self.high - self.low + self.is_integer
 
     def compute_default_sigma(self, fraction: float, unbounded_sigma: float) -> Floats:
@@ -82,7 +82,7 @@ class SearchSpace:
         return sigma
 
     def project(self, points: Floats) -> Floats:
-        """The nearest feasible points. Feasible ones keep their values."""
+        """Return the nearest feasible points. Feasible ones keep their values."""
         if not self.is_constrained:
             return points
         points = np.minimum(np.maximum(points, self.low), self.high)

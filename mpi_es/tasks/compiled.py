@@ -43,7 +43,7 @@ class UnsupportedTaskError(Exception):
 
 
 def create_simulator(env: gymnasium.Env) -> Simulator:
-    """The compiled implementation of a registered `env`. It may share `env`'s arrays."""
+    """Return the compiled implementation of a registered `env`. It may share `env`'s arrays."""
     base_env: Any = env.unwrapped
     module = COMPILED_TASK_MODULES.get(f"{type(base_env).__module__}.{type(base_env).__qualname__}")
     if module is None:

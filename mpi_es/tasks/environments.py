@@ -19,7 +19,7 @@ _MUJOCO_LOAD_ERROR = re.compile(r"Error:|XML Error|XML parse error|ParseXML")  #
 
 
 def resolve_id(name: str) -> str:
-    """The registered id with its version and its `module:` prefix, or a factory's name unchanged.
+    """Return the id with its version and any `module:` prefix, or a factory's name unchanged.
 
     Where "module:Name" could mean either, it means the newest registered version of Name.
     """
@@ -44,7 +44,7 @@ def resolve_id(name: str) -> str:
 
 
 def is_factory(name: str) -> bool:
-    """Whether a resolved `name` refers to a callable rather than to a registered id."""
+    """Return whether a resolved `name` refers to a callable rather than to a registered id."""
     module_name, colon, attribute = name.rpartition(":")
     if isinstance(name, Reference) or (colon and "<" in attribute):  # a lambda, for example
         return True
@@ -59,17 +59,17 @@ def _get_spec(name: str) -> registration.EnvSpec:
 
 
 def get_entry_point(name: str) -> str:
-    """Text that names the callable which creates the environment."""
+    """Return text that names the callable which creates the environment."""
     return name if is_factory(name) else str(_get_spec(name).entry_point)
 
 
 def get_reward_threshold(name: str) -> float | None:
-    """The registered return at which the task counts as solved. A factory has none."""
+    """Return the registered reward threshold, or None for a factory."""
     return None if is_factory(name) else _get_spec(name).reward_threshold
 
 
 def make_environment(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
-    """Calls the factory, or `gymnasium.make`, with `arguments` as keywords."""
+    """Call the factory, or `gymnasium.make`, with `arguments` as keywords."""
     try:
         env = (
             _call_factory(name, arguments)
@@ -108,18 +108,18 @@ def iterate_wrappers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
 
 
 def get_step_limit(env: gymnasium.Env) -> int | None:
-    """Read from the wrappers, because an environment from a factory may have no `spec`."""
+    """Return the `TimeLimit` wrappers' limit, since a factory's environment may have no `spec`."""
     time_limits = [w for w in iterate_wrappers(env) if isinstance(w, gymnasium.wrappers.TimeLimit)]
     return min((wrapper._max_episode_steps for wrapper in time_limits), default=None)
 
 
 def get_survival_bonus(env: gymnasium.Env) -> float:
-    """The constant reward for each step in a healthy state."""
+    """Return the constant reward for each step in a healthy state."""
     return float(getattr(env.unwrapped, "_healthy_reward", 0.0))
 
 
 def has_persistent_box2d_world(env: gymnasium.Env) -> bool:
-    """A Box2D world that outlives `reset` orders its contacts by what it has simulated before."""
+    """Return whether a Box2D world outlives `reset`, so past episodes affect its contact order."""
     world = getattr(env.unwrapped, "world", None)
     if type(world).__name__ != "b2World":
         return False
@@ -153,7 +153,7 @@ def _call_factory(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
 
 
 def _require_numeric_arguments(env: gymnasium.Env, arguments: Mapping[str, Any]) -> None:
-    """Gymnasium's own constructors store any value, and fail only in `step`."""
+    """Reject non-numbers for Gymnasium's numeric arguments, which would fail only in `step`."""
     env_type = type(env.unwrapped)
     if arguments and env_type.__module__.startswith("gymnasium."):
         for key, parameter in inspect.signature(env_type).parameters.items():
@@ -164,5 +164,5 @@ def _require_numeric_arguments(env: gymnasium.Env, arguments: Mapping[str, Any])
 
 
 def _is_retired(spec: registration.EnvSpec) -> bool:
-    """Gymnasium keeps some old ids registered, with an entry point that only raises."""
+    """Return whether `spec` is an old id that Gymnasium keeps only to raise an error."""
     return getattr(spec.entry_point, "__name__", "").startswith("_raise_mujoco")

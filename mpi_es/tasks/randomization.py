@@ -44,7 +44,7 @@ class DomainRandomizer:
         arguments: Mapping[str, Any],
         ranges: Mapping[str, tuple[float, float]],
     ) -> None:
-        """`constructor` created `env` from `arguments`."""
+        """Take the `constructor` and the `arguments` from which `env` was created."""
         self.ranges = dict(sorted(ranges.items()))
         parameters = inspect.signature(constructor).parameters
         defaults = {name: parameter.default for name, parameter in parameters.items()}
@@ -59,7 +59,7 @@ class DomainRandomizer:
             self._validate_range(env, name, low, high)
 
     def sample(self, point: np.ndarray) -> RandomizationSample:
-        """The sample at a `point` of the unit cube, whose axes are the sorted names."""
+        """Return the sample at a `point` of the unit cube, whose axes are the sorted names."""
         coordinates = zip(self.ranges, point.tolist(), strict=True)
         return self.create_sample({name: self.get_quantile(name, u) for name, u in coordinates})
 
@@ -76,7 +76,7 @@ class DomainRandomizer:
         return low + probability * (high - low)
 
     def get_nominal_value(self, name: str) -> float:
-        """The value that leaves the environment unmodified."""
+        """Return the value that leaves the environment unmodified."""
         return self._arguments.get(name, 1.0)
 
     def _validate_range(self, env: gymnasium.Env, name: str, low: float, high: float) -> None:
@@ -118,7 +118,7 @@ class ModelScaler:
         model, data = self._env.model, self._env.data
         if self._original_model is None:
             self._original_model = copy.copy(model)
-        # Restores the whole model, because `mj_setConst` need not reproduce the compiled constants.
+        # The whole model is restored, as `mj_setConst` need not reproduce compiled constants.
         copy_model(self._original_model, model)
         self._factors = factors
         for name, factor in factors:
@@ -141,7 +141,7 @@ def _scale_model(model: Any, name: str, factor: float) -> None:
 
 
 def _find_fields(model: Any, name: str) -> list[tuple[Any, str]]:
-    """The floating-point arrays and options that `name` scales, as (owner, attribute name)."""
+    """Return (owner, attribute name) for each floating-point field that `name` scales."""
     return [
         (owner, field)
         for field in FIELD_ALIASES.get(name, (name,))

@@ -21,7 +21,7 @@ METADATA_GETTERS = (
 
 
 class LowRankWeight(Tensor):
-    """base + leftᵀ right. Linear and embedding layers use the factors; any other use builds it."""
+    """The weight base + leftᵀ right. Only linear and embedding layers avoid building it."""
 
     terms: tuple[Tensor, ...]
 
@@ -56,7 +56,7 @@ class LowRankWeight(Tensor):
 
 
 class ModuleBlock:
-    """`torch.vmap` turns the members' products with one weight into a single matrix product."""
+    """Runs several members. `torch.vmap` merges their products with a weight into one."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class ModuleBlock:
         self._is_vectorized = is_vectorized
 
     def compute_outputs(self, inputs: np.ndarray) -> Float32s:
-        # As an attribute, this would be a reference cycle, which delays freeing the mean.
+        # Storing this as an attribute would make a reference cycle, which delays freeing the mean.
         run_members = torch.vmap(self._run_member) if self._is_vectorized else self._run_each
         with torch.no_grad(), warnings.catch_warnings():
             # vmap loops over an operation that has no batching rule, and still batches the others.
@@ -105,7 +105,7 @@ class ModuleBlock:
 def measure_derivatives(
     network: ModuleNetwork, mean: Float32s, inputs: np.ndarray, rng: np.random.Generator
 ) -> tuple[Float32s, Float32s]:
-    """For each row of `inputs`: the outputs, and their change per unit of sigma under noise."""
+    """Return each input row's outputs, and their change per unit of sigma under random noise."""
     pairs = []
     for row in inputs:
         perturbations = _create_zero_perturbations(network)
@@ -120,7 +120,7 @@ def measure_derivatives(
 
 
 def _create_zero_perturbations(network: ModuleNetwork) -> list[Perturbation]:
-    """For two members, with a matrix rank of 1."""
+    """Return zero perturbations of matrix rank 1 for two members."""
     return [
         tuple(np.zeros((2, *[1] * (len(shape) - 1), length), np.float32) for length in shape)
         for shape in network.tensor_shapes
@@ -128,7 +128,7 @@ def _create_zero_perturbations(network: ModuleNetwork) -> list[Perturbation]:
 
 
 def find_vmap_incompatibility(network: ModuleNetwork, input_dtype: type) -> str | None:
-    """Why `torch.vmap` cannot run the module, as for `nn.LSTM` or a branch on a value."""
+    """Return why `torch.vmap` cannot run the module (`nn.LSTM`, a branch on a value), or None."""
     perturbations, shapes = _create_zero_perturbations(network), network.tensor_shapes
     mean = np.zeros(sum(map(math.prod, shapes)), np.float32)  # never written, so it takes no memory
     inputs: np.ndarray = np.zeros((2, math.prod(network.spec.input_shape)), input_dtype)

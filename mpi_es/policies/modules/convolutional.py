@@ -12,13 +12,13 @@ from mpi_es.policies.images import is_grid
 # equals one of side 2 on patches of 4 × 4 pixels, which is twice as fast with a kernel per member.
 PATCH_SIDE = 4
 IMAGE_LAYERS = ((32, 2, 1), (64, 4, 2), (64, 3, 1))
-GRID_LAYERS = ((16, 3, 1),)  # MinAtar's
+GRID_LAYERS = ((16, 3, 1),)  # the layer of MinAtar's network
 STACKED_FRAME_COUNT = 4
 OUTPUT_GAIN = 4  # a sigma that suits the hidden layers would barely move a continuous action
 
 
 class FrameEncoder(nn.Module):
-    """A frame with a single channel is stacked with the previous ones, which are the state."""
+    """Convolves a frame. A single-channel one is stacked with its predecessors, the state."""
 
     def __init__(self, frame_shape: tuple[int, ...], bias: bool) -> None:
         super().__init__()
@@ -49,7 +49,7 @@ class FrameEncoder(nn.Module):
 
 
 class ConvolutionalNetwork(FrameEncoder):
-    """For a Box observation. The dense layers follow the convolutions in `layers`."""
+    """The network for a Box observation. In `layers`, dense layers follow the convolutions."""
 
     def __init__(
         self, frame_shape: tuple[int, ...], hidden: tuple[int, ...], bias: bool, output_count: int
@@ -64,7 +64,7 @@ class ConvolutionalNetwork(FrameEncoder):
 
 
 class JoinedNetwork(nn.Module):
-    """For a flat input of frames and vectors. Each frame has its own convolutions.
+    """The network for a flat input of frames and vectors. Each frame has its own convolutions.
 
     The dense layers read the frames' features, followed by the vectors.
     """
@@ -116,7 +116,7 @@ def _create_dense_layers(sizes: tuple[int, ...], bias: bool) -> nn.Sequential:
 
 
 def _initialize_parameters(network: nn.Module, output_layer: nn.Module) -> None:
-    """Activations keep the unit variance of the inputs, so one sigma suits every layer."""
+    """Initialize the layers to keep their inputs' unit variance, so one sigma suits them all."""
     for name, parameter in network.named_parameters():
         if name.endswith("weight") and parameter is not output_layer.weight:
             nn.init.kaiming_normal_(parameter, nonlinearity="relu")

@@ -57,7 +57,7 @@ class InitializationTracker(TorchFunctionMode):
         return _compute_fingerprint(tensor) in self._fingerprints
 
     def is_pretrained(self, module: nn.Module) -> bool:
-        """Whether any parameter was loaded, optimized or set to chosen values."""
+        """Return whether any parameter was loaded, optimized or set to chosen values."""
         parameters = [
             x for name, x in module.named_parameters() if not name.endswith(WEIGHT_NORM_SUFFIXES)
         ]
@@ -77,13 +77,13 @@ class InitializationTracker(TorchFunctionMode):
 
 
 def _compute_fingerprint(tensor: Tensor) -> tuple[float, ...]:
-    """Evenly spaced entries. The stride is odd, so that they come from different columns."""
+    """Return evenly spaced entries. The stride is odd, so they come from different columns."""
     values = tensor.detach().reshape(-1)
     return tuple(values[:: len(values) // FINGERPRINT_SIZE | 1].real.float().tolist())
 
 
 def _has_default_bounds(layer: nn.Module) -> bool:
-    """PyTorch draws a layer's parameters uniformly within ±1 / √fan_in. Training exceeds that."""
+    """Return whether the largest parameter is just within PyTorch's initial bound, 1 / √fan_in."""
     parameters = [x.detach() for x in layer.parameters(recurse=False)]
     if not isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d) or not parameters:
         return False

@@ -31,7 +31,7 @@ class ModuleMember:
             self._tensors = self._network.split_parameters(parameters)
         normalise_kernel(observation, self._mean, self._scale, sums, self._inputs, self._model.clip)
         with torch.no_grad():
-            # A copy, since the module may return its input as its state.
+            # The inputs are copied, since the module may return its input as its state.
             inputs = torch.tensor(self._inputs)
             outputs, self._state = self._network.run_step(self._tensors, inputs, self._state)
         decode_action_kernel(self._model.action_head, outputs.float().contiguous().numpy(), action)

@@ -38,7 +38,7 @@ class ModuleSpec(NamedTuple):
 
 
 class ModuleNetwork:
-    """The result of one call of a factory. The trainable parameters are arguments."""
+    """A module from one call of a factory, which takes its trainable parameters as arguments."""
 
     def __init__(self, spec: ModuleSpec) -> None:
         self.spec, self._tracker = spec, InitializationTracker()
@@ -68,7 +68,7 @@ class ModuleNetwork:
         return any(isinstance(x, nn.Embedding | nn.EmbeddingBag) for x in self.module.modules())
 
     def require_searchable(self) -> None:
-        """Reject a module whose buffers and frozen parameters a run could not rely on."""
+        """Reject spectral norms, and buffers or frozen parameters that differ between builds."""
         constants = get_constants(self.module)
         for name in self._shapes:
             if any(name.removesuffix(a) + b in constants for a, b in SPECTRAL_NORM_SUFFIXES):
@@ -99,14 +99,14 @@ class ModuleNetwork:
             start_index += len(values)
 
     def release_initial_parameters(self) -> None:
-        """Free their memory. A restart then calls the factory again."""
+        """Free the initial parameters' memory. A restart then calls the factory again."""
         if self._is_copy and self._has_initial_parameters:
             self._has_initial_parameters = False
             for parameter in get_trainable(self.module).values():
                 parameter.data = torch.zeros(()).expand(parameter.shape)
 
     def split_parameters(self, vector: Float32s) -> Tensors:
-        """Views of `vector`."""
+        """Return the module's trainable tensors by name, as views of `vector`."""
         sizes = [math.prod(shape) for shape in self._shapes.values()]
         parts = torch.from_numpy(create_view(vector, writable=True)).split(sizes)
         return {k: x.view(shape) for (k, shape), x in zip(self._shapes.items(), parts, strict=True)}
@@ -117,7 +117,7 @@ class ModuleNetwork:
         return substitute_entries(self._inference_entries + entries)
 
     def run_step(self, tensors: Tensors, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """The outputs and the next state of one member, all flat."""
+        """Return the outputs and the next state of one member, all flat."""
         arguments = inputs.view(1, *self.spec.input_shape), state[None]
         # TorchScript optimizes a function after a few calls, which may change its rounding.
         with self.use_parameters(tensors), torch.jit.optimized_execution(False):
@@ -125,13 +125,13 @@ class ModuleNetwork:
         return (result[0][0], result[1][0]) if self.state_size else (result[0], state)
 
     def export_state_dict(self, vector: Float32s) -> State:
-        """An extra state that is not a tensor is left out. The factory recreates it."""
+        """Return the `state_dict` for `vector`, less non-tensors, which the factory recreates."""
         with self.use_parameters(self.split_parameters(vector)):
             values = self.module.state_dict()
         return {name: x.numpy() for name, x in values.items() if isinstance(x, Tensor)}
 
     def load_module(self, vector: np.ndarray) -> nn.Module:
-        """A new module that holds a copy of the parameters in `vector`."""
+        """Return a new module that holds a copy of the parameters in `vector`."""
         network = ModuleNetwork(self.spec)
         parameter_ids = {id(reference()) for reference in self._original_parameters}
         if not parameter_ids.isdisjoint(map(id, network.module.parameters())):
@@ -145,7 +145,7 @@ class ModuleNetwork:
         return module
 
     def _isolate_module(self, original: nn.Module) -> nn.Module:
-        """A checked copy, whose parameters can be freed, or else the checked `original`.
+        """Return a checked copy, whose parameters can be freed, or else the checked `original`.
 
         A copy is useless if it still calls the original's layers, as through a closure. Empty
         tensors in the original make such a call raise.
@@ -161,7 +161,7 @@ class ModuleNetwork:
         return original
 
     def _check_outputs(self, module: nn.Module) -> None:
-        """Also initializes lazy layers, and finds the `input_dtypes` that the module accepts."""
+        """Check the output shapes, initialize lazy layers, and set the accepted `input_dtypes`."""
         spec, state_size = self.spec, self.state_size
         results: dict[type, Any] = {}
         for dtype in spec.input_dtypes:
@@ -222,13 +222,13 @@ def get_constants(module: nn.Module) -> Tensors:
 
 
 def get_tensor_shapes(module: nn.Module) -> Shapes:
-    """The weights of linear and embedding layers are matrices. The rest count as vectors."""
+    """Return the noise shapes. Only linear and embedding weights can count as matrices."""
     weights = {id(x.weight) for x in module.modules() if isinstance(x, nn.Linear | nn.Embedding)}
     parameters = get_trainable(module).values()
     return [get_noise_shape(*x.shape) if id(x) in weights else (x.numel(),) for x in parameters]
 
 
 def compute_tensor_shapes(create_module: Callable[[], nn.Module]) -> Shapes:
-    """Allocates no parameters, so `create_module` must support PyTorch's meta device."""
+    """Return the noise shapes of a module built on the meta device, which allocates nothing."""
     with torch.device("meta"):
         return get_tensor_shapes(create_module())

@@ -38,7 +38,7 @@ def convert_to_onnx(
 
 @contextmanager
 def _hide_extra_state(module: nn.Module) -> Iterator[None]:
-    """The tracer takes every value of the `state_dict` for a tensor."""
+    """Remove non-tensors from the `state_dict`, since the tracer expects only tensors."""
 
     def remove_objects(_: nn.Module, values: dict[str, Any], *__: Any) -> None:
         for name in [name for name, x in values.items() if not isinstance(x, Tensor)]:
@@ -78,7 +78,7 @@ def _trace_module(module: nn.Module, inputs: Tensors, opset: int) -> bytes:
 
 @contextmanager
 def _discard_output() -> Iterator[None]:
-    """After an error, PyTorch's C++ code prints the whole graph to the standard output."""
+    """Discard standard output, where PyTorch's C++ code prints the whole graph after an error."""
     sys.stdout.flush()
     original = os.dup(STDOUT_DESCRIPTOR)
     try:
@@ -93,7 +93,7 @@ def _discard_output() -> Iterator[None]:
 def _require_equal_outputs(
     model: bytes, module: nn.Module, inputs: Tensors, has_embedding: bool
 ) -> None:
-    """A trace can also fix the batch size, so this uses other values and another size."""
+    """Compare the outputs on a new batch of another size, since a trace can fix the batch size."""
     generator = torch.Generator().manual_seed(0)
     batch = {name: torch.randn(3, *x.shape[1:], generator=generator) for name, x in inputs.items()}
     if has_embedding or not inputs["inputs"].is_floating_point():  # 0 and 1 are valid indices

@@ -13,7 +13,7 @@ Entry = tuple[Any, str, Any]  # a layer's dictionary, a key of it, and a value f
 
 @contextmanager
 def substitute_entries(entries: Iterable[Entry]) -> Iterator[None]:
-    """Unlike `torch.func.functional_call`, this supports shared layers and TorchScript."""
+    """Set `entries` temporarily. `functional_call` fails on shared layers and TorchScript."""
     originals = []
     try:
         for dictionary, key, value in entries:
@@ -26,7 +26,7 @@ def substitute_entries(entries: Iterable[Entry]) -> Iterator[None]:
 
 
 def get_tensor_entries(module: nn.Module) -> list[Entry]:
-    """The parameters and buffers. A tied tensor has one entry for each layer that holds it."""
+    """Return the parameters and buffers. A tied tensor has an entry for each of its layers."""
     return [
         (dictionary, key, tensor)
         for layer in module.modules()
@@ -37,7 +37,7 @@ def get_tensor_entries(module: nn.Module) -> list[Entry]:
 
 
 def get_inference_entries(module: nn.Module) -> list[Entry]:
-    """The entries that `module.float().eval()` would change."""
+    """Return the entries that `module.float().eval()` would change."""
     entries = [(vars(x), "training", False) for x in module.modules() if vars(x).get("training")]
     return entries + [
         (dictionary, key, tensor.detach().float())
@@ -47,7 +47,7 @@ def get_inference_entries(module: nn.Module) -> list[Entry]:
 
 
 def copy_module(module: nn.Module) -> nn.Module:
-    """A copy whose parameters are new objects, which share the memory of the original ones."""
+    """Return a copy whose parameters are new objects that share the original ones' memory."""
     memo: dict[int, Tensor] = {
         id(x): nn.Parameter(x.detach(), x.requires_grad)
         for x in module.parameters()

@@ -84,7 +84,7 @@ def _integrate_rk4(sim: Acrobot, current: StateVector, torque: float) -> StateVe
 
 @jitable
 def _compute_derivatives(sim: Acrobot, state: StateVector, torque: float) -> StateVector:
-    """The equations of motion, as in Sutton and Barto's book."""
+    """Return the state's time derivative, by the equations of Sutton and Barto's book."""
     shoulder, elbow, shoulder_velocity, elbow_velocity = state
     m1, m2, inertia = sim.link1_mass, sim.link2_mass, sim.link_inertia
     length, c1, c2 = sim.link1_length, sim.link1_com, sim.link2_com

@@ -65,7 +65,7 @@ def step(sim: CartPole, action: Floats, obs: Floats) -> tuple[float, bool]:
 def _compute_accelerations(
     sim: CartPole, force: float, angle: float, angular_velocity: float
 ) -> tuple[float, float]:
-    """Of the cart and of the pole, without friction."""
+    """Return the accelerations of the cart and of the pole, without friction."""
     sin, cos = math.sin(angle), math.cos(angle)
     force_per_mass = (
         force + sim.pole_moment * (angular_velocity * angular_velocity) * sin

@@ -14,7 +14,7 @@ SQUARE = 2.0
 
 
 def create_start_sampler(env: Any) -> Callable[[int], Floats]:
-    """Seed -> the state that `env.reset` draws, followed by the observation that it returns."""
+    """Return a function from a seed to the state and then the observation of `env.reset`."""
 
     def sample_start(seed: int) -> Floats:
         # Acrobot's first observation comes from NumPy's float32 sine, which libm does not match.
@@ -35,7 +35,7 @@ def begin_episode(sim: Any, start: Floats, obs: Floats) -> None:
 
 @jitable
 def round_to_float32(value: float) -> float:
-    """Round to float32. Applied to a sum or product of such values, it is float32 arithmetic."""
+    """Round to float32, which emulates float32 arithmetic when applied after each operation."""
     return np.float64(np.float32(value))
 
 

@@ -47,7 +47,7 @@ def step(sim: MountainCar, action: Floats, obs: Floats) -> tuple[float, bool]:
 
 @jitable
 def update_state(sim: MountainCar, position: float, speed: float, obs: Floats) -> bool:
-    """Store `position`, clipped to the track, and `speed`. Returns whether the goal is reached."""
+    """Store `position`, clipped to the track, and `speed`. Return whether the goal is reached."""
     position = clip(position, sim.min_position, sim.max_position)
     if position == sim.min_position:
         speed = max(speed, 0.0)

@@ -21,7 +21,7 @@ _DC_RESISTANCE, _DC_GAINS, _DC_DERIVATIVE_GAIN = 0, slice(4, 7), 6  # of gainprm
 
 
 def hold_pose(model: Any, data: Any) -> None:
-    """Set `data.ctrl` and `data.act`, unless a keyframe has, so that servos hold `data.qpos`."""
+    """Set `data.ctrl` and `data.act` so that servos hold `data.qpos`. Keep a keyframe's values."""
     for compute_stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon):
         compute_stage(model, data)
     mujoco.mj_transmission(model, data)
@@ -73,7 +73,7 @@ def scale_servo_damping(model: Any, factor: float) -> None:
 
 
 def _find_position_servos(model: Any) -> np.ndarray:
-    """A mask of the actuators that have a position setpoint."""
+    """Return a mask of the actuators that have a position setpoint."""
     has_fixed_gain = model.actuator_gaintype == mjtGain.mjGAIN_FIXED
     gain, stiffness = model.actuator_gainprm[:, 0], -model.actuator_biasprm[:, 1]
     return (
@@ -93,7 +93,7 @@ def _has_input(model: Any, gain_type: Any, input_mask: int) -> np.ndarray:
 
 
 def _compute_setpoint(model: Any, data: Any, index: int) -> Floats:
-    """The position input of a servo for its current length. It precedes the other inputs."""
+    """Return the position input at which a servo holds its current length."""
     length = data.actuator_length[model.actuator_outadr[index] :][: model.actuator_outnum[index]]
     gain_type = mjtGain(model.actuator_gaintype[index])
     if gain_type == mjtGain.mjGAIN_FIXED:
@@ -107,7 +107,7 @@ def _compute_setpoint(model: Any, data: Any, index: int) -> Floats:
 
 
 def _stores_setpoint(model: Any, index: int) -> bool:
-    """Whether a servo's first activations are its filtered, integrated or slew-limited setpoint."""
+    """Return whether a servo's activations start with its setpoint, as its dynamics filter it."""
     dynamics = int(model.actuator_dyntype[index])
     if dynamics in _SLEW_RATE_INDICES:
         return model.actuator_dynprm[index, _SLEW_RATE_INDICES[dynamics]] > 0

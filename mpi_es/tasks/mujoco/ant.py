@@ -1,5 +1,3 @@
-"""Ant-v5."""
-
 from typing import Any
 
 import numpy as np

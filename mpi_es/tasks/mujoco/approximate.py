@@ -27,7 +27,7 @@ def apply_approximate_physics(
 
 
 def count_dynamics_evaluations(env: Any) -> int:
-    """The dynamics evaluations per action, which account for nearly all of its cost."""
+    """Return the dynamics evaluations per action, which account for nearly all of its cost."""
     return env.frame_skip * _count_evaluations_per_step(env)
 
 

@@ -28,7 +28,7 @@ DYNAMIC_FIELDS = {
 
 
 def get_fields_read(fingerprint: Fingerprint) -> set[str]:
-    """The derived quantities that the task functions may read."""
+    """Return the derived quantities that the task functions may read."""
     fields = KINEMATIC_FIELDS | DYNAMIC_FIELDS
     return fields & fingerprint.names if fingerprint.is_complete else fields
 
@@ -44,7 +44,7 @@ def create_action_space(model: Any, definition: TaskDefinition, pose: StartPose)
 def create_context(
     env: Any, pose: StartPose, arguments: Mapping[str, Any], fields_read: set[str]
 ) -> Context:
-    """The context for Python. Compiled code uses the same arrays."""
+    """Create the context for the Python back end. Compiled code uses the same arrays."""
     definition, data = env.definition, env.data
     args = {name: _to_array(f"argument {name}", value) for name, value in arguments.items()}
     state = {
@@ -98,7 +98,7 @@ def create_context(
 
 
 def _get_action_mapping(definition: TaskDefinition, pose: StartPose) -> tuple[Floats, Floats]:
-    """The scale and offset that turn an action into controls."""
+    """Return the scale and offset that turn an action into controls."""
     count = len(pose.ctrl)
     if definition.action_scale is None:
         return np.ones(count), np.zeros(count)

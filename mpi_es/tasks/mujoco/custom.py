@@ -92,7 +92,7 @@ class CustomEnv(MujocoEnv):
         return self._observation.copy(), reward, terminated, False, info
 
     def _compute_descriptor(self) -> Floats:
-        """The compiled back end calls `descriptor` only once, so its side effects are undone."""
+        """Call `descriptor` and undo its side effects, as compiled code calls it only once."""
         descriptor, memory = np.full(self.descriptor_size, np.nan), self.context[2].memory
         saved_memory = memory.copy()
         self._functions.finish(self.context, descriptor)

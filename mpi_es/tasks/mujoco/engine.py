@@ -16,7 +16,7 @@ from mpi_es.tasks.mujoco.errors import OVERFLOW_MESSAGE, CompiledMujocoError
 
 MAX_VALUE = mujoco.mjMAXVAL
 NO_KEYFRAME = -1
-# What is recomputed after an action. `mj_step` leaves these as they were before its integration.
+# These levels say what is recomputed after an action, since `mj_step` leaves stale values.
 REFRESH_NOTHING, REFRESH_KINEMATICS, REFRESH_DYNAMICS = range(3)
 
 
@@ -79,13 +79,13 @@ def create_read_only_view(array: np.ndarray) -> np.ndarray:
 
 
 def get_warning_counts(data: mujoco.MjData) -> np.ndarray:
-    """A live view: contact and constraint overflows, then invalid qpos, qvel and qacc."""
+    """Return a view of the counts of contact and constraint overflows and bad qpos, qvel, qacc."""
     first, last = mujoco.mjtWarning.mjWARN_CONTACTFULL, mujoco.mjtWarning.mjWARN_BADQACC
     return data.warning.number[int(first) : int(last) + 1]
 
 
 def _wrap_function(name: str) -> Any:
-    """`mujoco.NAME(model, data)`, or with a third argument if `index` is given."""
+    """Wrap `mujoco.NAME(model, data[, index])` so that it runs in Python and in compiled code."""
     python_function, c_function = getattr(mujoco, name), bind_function(name)
 
     def call_python(engine: Engine, index: int | None = None) -> None:
@@ -125,7 +125,7 @@ def compute_start_values(engine: Engine, sim: Sim) -> None:
 
 @jitable
 def advance_simulation(engine: Engine, sim: Sim) -> bool:
-    """Simulate one action. Returns False if the state diverged, which makes MuJoCo reset it."""
+    """Simulate one action. Return False if the state diverged, which makes MuJoCo reset it."""
     for _ in range(engine.substeps):
         mj_step(engine)
     if engine.refresh_level == REFRESH_DYNAMICS:
@@ -140,7 +140,7 @@ def advance_simulation(engine: Engine, sim: Sim) -> bool:
 
 
 def is_state_valid(warning_counts: np.ndarray, qvel: Floats) -> bool:
-    """False if the simulation has diverged. Raises if it has dropped contacts or constraints."""
+    """Return False if the simulation diverged. Raise if it dropped contacts or constraints."""
     return is_state_valid_kernel(warning_counts, qvel)  # much faster than the loop in Python
 
 
@@ -168,7 +168,7 @@ SIZE_MESSAGE = "an array that a task function returns has changed its length sin
 
 
 def copy_array(source: np.ndarray, target: np.ndarray) -> None:
-    """`target[...] = source`, without broadcasting."""
+    """Do `target[...] = source`, but raise if the sizes differ instead of broadcasting."""
     if source.size != target.size:
         raise UserError(SIZE_MESSAGE)
     target[...] = source

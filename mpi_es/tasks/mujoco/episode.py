@@ -38,7 +38,7 @@ pass_by_reference(TaskSim)
 
 @pass_by_reference
 class EpisodeData(NamedTuple):
-    """What the task functions do not see."""
+    """The episode's arrays and constants that are not fields of `sim`."""
 
     args: Any
     memory: Ints  # backs `args`, `sim.state`, `sim.random`, the actions and the step count
@@ -100,7 +100,7 @@ def create_episode_functions(functions: TaskFunctions) -> EpisodeFunctions:
     has_reset, has_control = functions.reset is not None, functions.control is not None
 
     def begin(context: Context, start: Floats, observation: Floats) -> None:
-        """`start` is qpos, qvel and the state of the random generator."""
+        """Start an episode from `start`: qpos, qvel and the random generator's state."""
         engine, sim, episode = context
         sim = update_clock(sim, 0)
         copy_array(episode.initial_memory, episode.memory)

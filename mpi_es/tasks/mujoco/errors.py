@@ -22,7 +22,7 @@ def format_fatal_error(message: str) -> str:
 
 
 class CompiledMujocoError(UserError):
-    """Compiled code cannot format strings, so it raises this class without arguments."""
+    """A fatal MuJoCo error. Compiled code cannot format strings, so it passes no `message`."""
 
     def __init__(self, message: str = "") -> None:
         super().__init__(message or format_fatal_error(get_last_error_message()))
@@ -30,7 +30,7 @@ class CompiledMujocoError(UserError):
 
 @contextmanager
 def convert_fatal_errors() -> Iterator[None]:
-    """For calls through MuJoCo's Python bindings."""
+    """Convert a fatal error from MuJoCo's Python bindings to a `UserError`."""
     try:
         yield
     except mujoco.FatalError as error:

@@ -13,7 +13,7 @@ from numba.extending import is_jitted
 
 from mpi_es.compat.numba_internals import discard_compiled_overloads, get_overloads, has_disk_cache
 
-# The cache directory's name already depends on the versions of these.
+# The cache directory's name already depends on the versions of these libraries.
 _LIBRARIES = {"builtins", "cmath", "math", "numba", "numpy", "operator", "random"}
 _LITERALS = (type(None), type(...), bool, int, float, complex, str, bytes, slice, range, np.dtype)
 
@@ -34,7 +34,7 @@ class Fingerprint:
         self.digest = self._hash.hexdigest()[:24]
 
     def discard_compiled_code(self) -> None:
-        """Numba would otherwise reuse callees that it compiled before a global changed."""
+        """Discard the compiled callees, which Numba would reuse even after a global changed."""
         for value in self._visited.values():
             discard_compiled_overloads(value)
         for value in reversed(self._visited.values()):  # callees first
@@ -91,14 +91,14 @@ class Fingerprint:
             self.is_complete &= type(value) is types.ModuleType and "__getattr__" not in vars(value)
 
     def _add_code(self, code: types.CodeType) -> None:
-        """File names and line numbers are left out, so that moving a function is no change."""
+        """Hash `code` without file names and line numbers, so that a function can be moved."""
         self.names.update(code.co_names)
         self._add_text(code.co_code, code.co_names, code.co_varnames, code.co_exceptiontable)
         self._add_text(code.co_argcount, code.co_kwonlyargcount, code.co_flags, code.co_freevars)
         self._add_value(code.co_consts)
 
     def _add_module_attributes(self) -> None:
-        """A module can be passed between functions, so any name may be one of its attributes."""
+        """Hash each module attribute whose name any code uses, as modules can be passed around."""
         added: set[tuple[int, str]] = set()
         while pending := [
             (key, name)
@@ -119,7 +119,7 @@ def _get_global_names(code: types.CodeType) -> list[str]:
 
 
 def _get_library_name(value: Any) -> str | None:
-    """The qualified name of a module, function or class of `_LIBRARIES`, or of a C function."""
+    """Return the qualified name of a member of `_LIBRARIES` or of a C function, or else None."""
     name = getattr(value, "__name__", None)
     if isinstance(value, types.ModuleType):
         return name if value.__name__.partition(".")[0] in _LIBRARIES else None

@@ -56,6 +56,6 @@ def fill_buffers(history: History, indices: Ints, values: Floats) -> None:
 
 @jitable
 def set_sensor_delays(history: History, is_enabled: bool) -> None:
-    """`mj_forward` computes the current value only for a sensor that has no buffer."""
+    """Enable or disable sensor buffers. `mj_forward` computes only unbuffered sensors' values."""
     for i in range(len(history.sensor_sample_counts)):
         history.sensor_settings[i, 0] = history.sensor_sample_counts[i] * is_enabled

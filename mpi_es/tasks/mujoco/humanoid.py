@@ -1,5 +1,3 @@
-"""Humanoid-v5."""
-
 import numpy as np
 
 from mpi_es.arrays import Floats

@@ -1,5 +1,3 @@
-"""HumanoidStandup-v5."""
-
 from typing import Any
 
 from mpi_es.tasks.mujoco import humanoid, terms

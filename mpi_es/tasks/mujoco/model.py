@@ -52,7 +52,7 @@ def load_model(path: str, definition: TaskDefinition) -> mujoco.MjModel:
 
 
 def _add_contact_sensors(spec: mujoco.MjSpec, definition: TaskDefinition) -> None:
-    """The end of `sensordata` becomes one count per entry of `contacts`, then one force each."""
+    """Append sensors to `sensordata`: a count for each entry of `contacts`, then their forces."""
     types = {body.name: mujoco.mjtObj.mjOBJ_BODY for body in spec.bodies if body.name}
     types |= {geom.name: mujoco.mjtObj.mjOBJ_GEOM for geom in spec.geoms if geom.name}
     for field in (mujoco.mjtConDataField.mjCONDATA_FOUND, mujoco.mjtConDataField.mjCONDATA_FORCE):
@@ -68,7 +68,7 @@ def _add_contact_sensors(spec: mujoco.MjSpec, definition: TaskDefinition) -> Non
 
 
 def find_element(model: mujoco.MjModel, kind: str, name: str) -> int:
-    """The index of a body, site, geom, joint, sensor, actuator, camera or keyframe."""
+    """Return the index of a body, site, geom, joint, sensor, actuator, camera or keyframe."""
     object_type = mujoco.mju_str2Type("key" if kind == "keyframe" else kind)
     if (index := mujoco.mj_name2id(model, object_type, name)) >= 0:
         return index
@@ -80,7 +80,7 @@ def find_element(model: mujoco.MjModel, kind: str, name: str) -> int:
 
 
 def resolve_elements(model: mujoco.MjModel, definition: TaskDefinition) -> dict[str, Any]:
-    """The fields of `args` that hold indices. One name with one index gives a scalar."""
+    """Return the fields of `args` that hold indices. One name with one index gives a scalar."""
     fields: dict[str, Any] = {field: row for row, field in enumerate(definition.contacts)}
     for kind, entries in definition.elements.items():
         for field, names in entries.items():
@@ -108,7 +108,7 @@ def _expand_ranges(names: Any, starts: Any, sizes: Any) -> Any:
 
 @convert_fatal_errors()
 def find_start_pose(model: mujoco.MjModel, keyframe: str | bool) -> StartPose:
-    """By default `home`, else qpos0 if it is within the joint limits, else the first keyframe."""
+    """Return the start pose: by default `home`, else qpos0 if within limits, else keyframe 0."""
     index = NO_KEYFRAME
     if isinstance(keyframe, str):
         index = find_element(model, "keyframe", keyframe)

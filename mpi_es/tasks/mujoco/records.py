@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Record(np.void):  # type: ignore[misc]
-    """Unlike in `np.record`, a field takes precedence over a NumPy attribute such as `size`."""
+    """A record whose fields, unlike those of `np.record`, override attributes such as `size`."""
 
     def __getattribute__(self, name: str) -> Any:
         if name in super().__getattribute__("dtype").fields:
@@ -29,7 +29,7 @@ class Record(np.void):  # type: ignore[misc]
 
 
 def create_record(fields: Mapping[str, Any]) -> np.ndarray:
-    """A zero-dimensional array of a `Record`. A value that is a mapping becomes a nested record."""
+    """Return a zero-dimensional array of a `Record`. A mapping becomes a nested record."""
     arrays = {
         name: create_record(value) if isinstance(value, Mapping) else np.asarray(value)
         for name, value in fields.items()

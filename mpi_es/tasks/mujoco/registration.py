@@ -100,7 +100,7 @@ def _to_mapping(names: Any) -> dict[str, Any]:
 
 
 def _find_contradiction(definition: TaskDefinition) -> str | None:
-    """The checks that need no model."""
+    """Return the first error in `definition` that is visible without the model, or None."""
     for name, function in definition.functions._asdict().items():
         if not callable(function) and (function is not None or name in ("observe", "reward")):
             return f"{name} must be a function of (sim, args), got {function!r}."

@@ -26,7 +26,7 @@ def sample_generator_state(rng: np.random.Generator) -> Ints:
 
 @jitable
 def draw_unit_uniform(state: Ints) -> float:
-    """A value in the open interval (0, 1)."""
+    """Return a value in the open interval (0, 1)."""
     first = (1403580 * state[1] - 810728 * state[0]) % _MODULUS_1
     second = (527612 * state[5] - 1370589 * state[3]) % _MODULUS_2
     state[0], state[1], state[2] = state[1], state[2], first
@@ -35,7 +35,7 @@ def draw_unit_uniform(state: Ints) -> float:
 
 
 class EpisodeRandom(NamedTuple):
-    """`sim.random`. The methods are NumPy's, for one scalar at a time."""
+    """The generator `sim.random`. Its methods match NumPy's, but draw one scalar at a time."""
 
     state: Ints
 

@@ -55,7 +55,7 @@ class MujocoTaskSpec:
     observes_bodies: bool = False
 
     def create_simulator(self, env: Any, **extra_fields: Any) -> Simulator:
-        """The compiled implementation of a `MujocoEnv`. `extra_fields` are added to `args`."""
+        """Return the compiled implementation of `env`. `extra_fields` are added to `args`."""
 
         @convert_fatal_errors()
         def sample_start(seed: int) -> Floats:

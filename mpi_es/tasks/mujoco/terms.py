@@ -43,13 +43,13 @@ def compute_distance(sim: Sim, body: int, other_body: int) -> float:
 
 @jitable
 def get_joint_positions(sim: Sim, args: Args, excluded_count: int) -> Floats:
-    """qpos, by default without its first `excluded_count` entries: the horizontal position."""
+    """Return qpos, by default without the horizontal position: `excluded_count` entries."""
     return sim.qpos[excluded_count if args.exclude_current_positions_from_observation else 0 :]
 
 
 @jitable
 def compute_forward_reward(sim: Sim, args: Args, displacement: float) -> float:
-    """The reward for a forward `displacement` in meters, minus the control cost."""
+    """Return the reward for a forward `displacement` in meters, minus the control cost."""
     return args.forward_reward_weight * displacement / sim.dt - args.ctrl_cost_weight * sum_squares(
         sim.ctrl
     )

@@ -17,7 +17,7 @@ SCALAR_FUNCTIONS = ("reward", "terminated")
 def validate_functions(
     definition: TaskDefinition, context: Context, start: Floats
 ) -> tuple[int, int]:
-    """Returns the lengths of the observation and of the descriptor."""
+    """Check the task functions, and return the lengths of the observation and the descriptor."""
     sim, lengths = context[1], {"control": len(context[1].ctrl)}
     placeholder = np.zeros(1)  # replaces results whose length is not known in advance
 

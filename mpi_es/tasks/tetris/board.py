@@ -17,7 +17,7 @@ class DropResult(NamedTuple):
     bottom: Lanes  # the lowest row of the piece where it lands
     top: Lanes  # the highest row of the piece
     lines: Lanes
-    cleared_cells: Lanes  # of the piece
+    cleared_cells: Lanes  # the piece's own cells in the cleared lines
 
 
 @jitable

@@ -97,7 +97,7 @@ def _write_dellacherie_features(
 
 @jitable
 def _sum_well_depths(flanked: Lanes, empty: Lanes) -> Lanes:
-    """Each empty cell between two full ones counts 1, plus the run of empty cells below it."""
+    """Sum, over empty cells between two full ones, 1 plus the run of empty cells below."""
     total = lanes.fill(0)
     well_cells = flanked & empty
     while lanes.any_set(well_cells):

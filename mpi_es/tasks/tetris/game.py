@@ -66,7 +66,7 @@ def step(sim: Game, action: Floats, obs: Floats) -> tuple[float, bool]:
 
 @jitable
 def _start_turn(sim: Game, obs: Floats) -> bool:
-    """Sample this turn's piece and evaluate all its moves. Returns whether any is legal."""
+    """Sample this turn's piece and evaluate all its moves. Return whether any is legal."""
     piece = sim.sequence[PIECE] = get_piece_at_turn(sim.sequence[KEY], sim.sequence[TURN])
     move_count = len(sim.lines)
     legal = lanes.fill(0)

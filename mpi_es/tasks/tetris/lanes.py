@@ -41,7 +41,7 @@ def _splat(builder: Any, scalar: Any, vector_type: Any) -> Any:
 
 
 def _broadcast_arguments(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    """The arguments of a call, with each integer repeated in every lane."""
+    """Return the arguments of a call, with each integer repeated in every lane."""
     return [
         value
         if numba_type == _LANES
@@ -87,7 +87,7 @@ lower_builtin(operator.invert, _LANES)(_lower_lanewise(ir.IRBuilder.not_))
 def _get_element_pointer(
     context: Any, builder: Any, signature: Any, values: Any, vector_type: Any
 ) -> Any:
-    """The pointer for the first two arguments: an array and a tuple of indices."""
+    """Return the element pointer for the first two arguments: an array and an index tuple."""
     numba_type = signature.args[0]
     array = context.make_array(numba_type)(context, builder, values[0])
     index = cgutils.unpack_tuple(builder, values[1])
@@ -106,7 +106,7 @@ def fill(_: Any, integer: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """The int32 values at a tuple `index` and after it. Like the stores, it checks no bounds."""
+    """Load 16 int32 values from the tuple `index` on, without checking bounds."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _get_element_pointer(context, builder, signature, values, _VECTOR)
@@ -166,7 +166,7 @@ def bit_length(_: Any, lanes: Any) -> Any:
 
 @intrinsic
 def any_set(_: Any, lanes: Any) -> Any:
-    """Whether some lane is not 0."""
+    """Return whether some lane is not 0."""
 
     def emit(builder: Any, vector: Any) -> Any:
         flags = builder.bitcast(builder.icmp_signed("!=", vector, _VECTOR(0)), ir.IntType(COUNT))

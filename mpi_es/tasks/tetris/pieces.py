@@ -23,7 +23,7 @@ class MoveTables(NamedTuple):
 
 
 def list_orientations(piece: int) -> list[Shape]:
-    """The distinct shapes of a piece, by clockwise quarter turns from its pattern."""
+    """Return the distinct shapes of a piece, by clockwise quarter turns from its pattern."""
     shape = np.array([list(row) for row in reversed(PATTERNS[piece].split("/"))]) == "#"
     shapes = [shape]
     while not np.array_equal(rotated := np.rot90(shapes[-1]), shape):
@@ -32,7 +32,7 @@ def list_orientations(piece: int) -> list[Shape]:
 
 
 def list_moves(piece: int, width: int) -> list[tuple[Shape, int]]:
-    """The shape and leftmost column of each move, in the order of the actions."""
+    """Return the shape and leftmost column of each move, in the order of the actions."""
     shapes = list_orientations(piece)
     return [(shape, left) for shape in shapes for left in range(width - shape.shape[1] + 1)]
 
@@ -54,7 +54,7 @@ def create_move_tables(width: int) -> MoveTables:
 
 @jitable
 def get_piece_at_turn(key: int, turn: int) -> int:
-    """The piece at index `turn` of the SplitMix64 sequence that `key` seeds."""
+    """Return the piece at index `turn` of the SplitMix64 sequence that `key` seeds."""
     bits = np.uint64(key) + np.uint64(turn + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -66,7 +66,7 @@ class Screen:
         self._lines += int(full.sum())
 
     def draw(self, piece: int) -> Image:
-        """The board, with the current piece and the score beside it."""
+        """Draw the board, with the current piece and the score beside it."""
         height, width = self._cells.shape
         size = (
             (max(height, PANEL_ROWS) + 2) * CELL_PIXELS,
@@ -99,7 +99,7 @@ def _create_empty_tile() -> Image:
 
 
 def _create_block_tile(colour: tuple[int, int, int]) -> Image:
-    """A bevelled square, lit from the top left."""
+    """Return a bevelled square, lit from the top left."""
     face = np.array(colour)
     y, x = np.indices((CELL_PIXELS, CELL_PIXELS))
     tile = np.full((CELL_PIXELS, CELL_PIXELS, 3), BACKGROUND_COLOUR, np.uint8)
