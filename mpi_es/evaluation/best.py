@@ -10,7 +10,7 @@ from mpi_es.scores import Estimate, EvaluatedPolicy
 
 
 class BestPolicy:
-    """`reference_samples` are its returns on `reference_seeds`, which a resume reproduces."""
+    """The best policy, with its returns on `reference_seeds`, which a resume must reproduce."""
 
     def __init__(self, arrays: State, reference_count: int) -> None:
         self.arrays = arrays

@@ -1,4 +1,4 @@
-"""Which of two policies is better: paired episodes until the difference is clear or negligible."""
+"""Compares two policies on paired episodes, until the difference is clear or negligible."""
 
 import math
 
@@ -7,17 +7,17 @@ import numpy as np
 from mpi_es.evaluation.series import EpisodeSeries, Procedure, extend_series
 from mpi_es.scores import Estimate, EvaluatedPolicy, estimate_mean
 
-STANDARD_ERRORS = 2.0  # in a clear difference
-NEGLIGIBLE_FRACTION = 0.01  # of the larger score
+STANDARD_ERRORS = 2.0  # a difference of this many standard errors is clear
+NEGLIGIBLE_FRACTION = 0.01  # a difference below this fraction of the larger score is negligible
 PRIOR_EPISODES = 2  # weight of the run's noise variance in the variance of a short series
-# In a noisy environment, the least assumed standard deviation, as a fraction of the score: a
-# policy that sometimes fails usually has a low variance over its first episodes.
+# A noisy environment's standard deviation is assumed to be at least this fraction of the score,
+# since a policy that sometimes fails usually has a low variance over its first episodes.
 MIN_RELATIVE_DEVIATION = 0.1
 MIN_EPISODES, MAX_EPISODES = 8, 128  # per policy
 
 
 class Comparison:
-    """`difference` is the candidate's score less the incumbent's, and `error` its standard error.
+    """Estimates `difference`, a candidate's score less the best policy's, and its `error`.
 
     Both start from the policies' existing estimates, which costs no episode.
     """
@@ -52,7 +52,7 @@ class Comparison:
 
     @property
     def is_candidate_preferred(self) -> bool:
-        """An undecided comparison favours the incumbent, whose estimate has more support."""
+        """Whether the candidate wins. If undecided, it must lead by half a standard error."""
         return self.difference >= (0.0 if self.is_decided else self.error / 2)
 
     @property
@@ -61,7 +61,7 @@ class Comparison:
 
     @property
     def contradicts_incumbent(self) -> bool:
-        """Whether repeated calls disagree with the single value that made it the incumbent."""
+        """Whether repeated calls disagree with the single value that selected the best policy."""
         has_changed = self.incumbent.estimate.mean != self.incumbent.policy.estimate.mean
         return self._is_incumbent_unverified and bool(len(self.incumbent)) and has_changed
 
@@ -98,14 +98,14 @@ class Comparison:
         return NEGLIGIBLE_FRACTION * self._scale if math.isfinite(self._scale) else 0.0
 
     def _get_next_count(self) -> int:
-        """The candidate's count at first, and then twice the previous one."""
+        """Return the next stage's episode count, which doubles per stage."""
         needs_estimate = self._is_incumbent_unverified or self.is_incumbent_outdated
         if needs_estimate and not len(self.incumbent):
             return len(self.candidate)
         return max(len(self.candidate), 2 * len(self.incumbent), MIN_EPISODES)
 
     def _get_error(self, estimate: Estimate, policy_count: int) -> float:
-        """A few episodes often miss a policy's rare failures, so the variance gets a prior."""
+        """Return the standard error, with a prior since few episodes often miss rare failures."""
         count = max(estimate.episode_count, 1)
         squares = 0.0 if math.isnan(estimate.variance) else estimate.variance * (count - 1)
         squares += PRIOR_EPISODES * policy_count * self._noise_variance

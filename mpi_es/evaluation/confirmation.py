@@ -1,4 +1,4 @@
-"""Whether a policy has reached the target, with a bounded rate of false claims over a whole run."""
+"""Tests whether a policy has reached the target, with a bounded false positive rate per run."""
 
 import math
 from statistics import NormalDist
@@ -7,13 +7,13 @@ from mpi_es.config.schema import Config
 from mpi_es.evaluation.series import EpisodeSeries, Procedure, extend_series
 
 FALSE_CLAIM_RATE = 0.015  # attempt k may be wrong with probability FALSE_CLAIM_RATE / (k(k + 1))
-ATTEMPTS_PER_EXTENSION = 16  # failed attempts that add `confirm_episodes` once more
+ATTEMPTS_PER_EXTENSION = 16  # this many failed attempts add `confirm_episodes` once more
 MAX_EXTENSIONS = 15
 MAX_SKIPPED_FRACTION = 0.1  # more errors or timeouts than this could be the policy's own failures
 
 
 def confirm_target(series: EpisodeSeries, config: Config, failed_attempts: int) -> Procedure[float]:
-    """Add episodes in doubling stages. Returns a lower bound of the score, or -inf on failure.
+    """Add episodes in doubling stages. Return a lower bound of the score, or -inf on failure.
 
     A run near its target makes many attempts, so each is longer and stricter than the last.
     """
@@ -40,13 +40,13 @@ def confirm_target(series: EpisodeSeries, config: Config, failed_attempts: int) 
 
 
 def _compute_bound(series: EpisodeSeries, quantile: float, count: int, config: Config) -> float:
-    """A claim is false only if it is off by more than the final score's standard error."""
+    """Return a lower bound of the score that allows for the final score's own standard error."""
     mean, variance, _ = series.estimate
     standard_errors = max(quantile - math.sqrt(count / config.final_episodes), 1.0)
     return mean - standard_errors * math.sqrt(variance / count) if variance > 0 else mean
 
 
 def _convert_to_t(z: float, episode_count: int) -> float:
-    """An upper bound on the quantile of Student's t that corresponds to the normal quantile `z`."""
+    """Return an upper bound on the Student's t quantile that matches the normal quantile `z`."""
     degrees = max(episode_count - 1, 1)
     return math.sqrt(degrees * math.expm1(z * z / (degrees - 0.5)))

@@ -33,7 +33,7 @@ TRUNCATION_FRACTION, FINAL_TRUNCATION_FACTOR = 1 / 8, 4
 
 
 class Evaluator:
-    """It reads the search that each call is given, and never changes it."""
+    """Evaluates the search that each call is given, without changing that search."""
 
     def __init__(
         self, config: Config, problem: Problem, counters: Counters, initial_policy: EvaluatedPolicy
@@ -47,7 +47,7 @@ class Evaluator:
         self._counters: State = {
             "evaluation_count": np.zeros((), np.int64),
             "failed_confirmations": np.zeros((), np.int64),
-            "noise_variance": np.array(np.nan),  # of one episode's return; a moving average
+            "noise_variance": np.array(np.nan),  # a moving average of one return's variance
         }
         self._scores_state = nest_state(
             evaluator=self.best.state | self._counters, schedule=self.schedule.state
@@ -94,7 +94,7 @@ class Evaluator:
         return EpisodeSource(self.problem, config.aggregate, config.seed, stream, generation, limit)
 
     def evaluate(self, search: Search, population: Batch) -> Procedure[Evaluation | None]:
-        """Requests no episodes unless an evaluation is due in this generation."""
+        """Evaluate the mean if that is due in this generation, and otherwise return None."""
         generation = self._totals.generation
         if not any(plan := self._plan_evaluation(search, population)):
             return None
@@ -117,7 +117,7 @@ class Evaluator:
             yield from extend_series(count, exact)
 
         if self._meets_target(exact.estimate.mean) and source.truncation_limit < MAX_EPISODE_STEPS:
-            # A claim of the target must not rest on a limit that the episodes could outlast.
+            # The target is confirmed only on episodes that no temporary step limit truncates.
             source.truncation_limit = MAX_EPISODE_STEPS
             if exact.truncated_count:
                 yield from extend_series(count, exact := EpisodeSeries(source, policy))
@@ -136,7 +136,7 @@ class Evaluator:
         record: SearchRecord,
         evaluation: Evaluation | None,
     ) -> Findings | None:
-        """Update the state after the update of `search`, which gave the history `record`."""
+        """Record the generation after the update of `search`, which returned `record`."""
         relative_cost = search.fidelity.get_level(record["cheap_substeps"]).relative_cost
         self.schedule.record_generation(population, records, evaluation, relative_cost)
         findings = None
@@ -176,7 +176,7 @@ class Evaluator:
             if comparison.contradicts_incumbent:
                 scores = np.array([self.best.score, comparison.incumbent.estimate.mean])
                 self._update_noise(estimate_mean(scores))
-            # Its old estimate is biased by selection, so a new one of similar size replaces it.
+            # Selection biased the best policy's old estimate, so one of similar size replaces it.
             if 2 * len(comparison.incumbent) >= max(int(self.best.state["episode_count"]), 1):
                 self.best.set_estimate(comparison.incumbent.estimate)
         seeds = exact.source.draw_seeds(self.schedule.probe_episodes)
@@ -191,7 +191,7 @@ class Evaluator:
         self.final_series = evaluation.final
 
     def _consider_members(self, population: Batch, records: Records, record: SearchRecord) -> None:
-        """The fitness of a deterministic function is an exact score, so any member can be best."""
+        """Make the best member the best policy if it is better. Its fitness is an exact score."""
         score = float(record["best_fitness"])
         if math.isfinite(score) and not score <= self.best.score:
             index = (record["fitness"] == score).argmax(keepdims=True)
@@ -208,7 +208,7 @@ class Evaluator:
         lower_bound = yield from confirm_target(exact, config, failure_count)
         evaluation.confirmation_cost = exact.step_count - initial_cost
         if lower_bound > -math.inf:
-            # The final score is due anyway. If it contradicts the claim, the search continues.
+            # The final score is needed anyway, so its episodes also test the confirmation.
             source = replace(exact.source, stream=Stream.FINAL, index=self._totals.generation + 1)
             final = EpisodeSeries(source, exact.policy)
             yield from extend_series(config.final_episodes, final)

@@ -12,7 +12,7 @@ from mpi_es.seeds import Stream
 
 
 class FinalEvaluation:
-    """Changes no state, so that an extended run equals one that never stopped.
+    """Selects and scores the result. It changes no state, so the run can be extended exactly.
 
     `policy` is valid after every round, as the time limit can cancel either procedure.
     """
@@ -97,7 +97,7 @@ class FinalEvaluation:
             )
 
     def _is_settled(self, series: EpisodeSeries) -> bool:
-        """Whether further episodes would only repeat a value, or run into the step limit again."""
+        """Return whether more episodes would only repeat a value or reach the step limit again."""
         is_repeating = self._is_deterministic and series.estimate.variance == 0
         return is_repeating or 0 < len(series) <= series.truncated_count
 
@@ -105,7 +105,7 @@ class FinalEvaluation:
         may_settle = self._is_deterministic or self.policy.truncated_count
         if may_settle and not episode_count:
             return 2
-        # Stages let the time limit leave a score from some episodes. They would divide a block.
+        # Stages leave a partial score if the time limit expires, but they would split a block.
         if self._config.time_limit and not self._evaluator.problem.evaluates_in_blocks:
             return max(2 * episode_count, self._rank_count, 2)
         return self._config.final_episodes

@@ -40,4 +40,4 @@ class Findings(NamedTuple):
     exact_records: Records
     fidelity_samples: tuple[Floats, Floats] | None  # returns on approximate and on exact physics
     previous_best_score: float
-    is_at_target: bool  # whether a confirmation of the target lasted into its second half
+    is_at_target: bool  # whether a confirmation reached over `confirm_episodes` / 2 episodes

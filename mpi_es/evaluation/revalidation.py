@@ -69,5 +69,5 @@ def revalidate_scores(evaluator: Evaluator, search: Search) -> Procedure[str | N
 
 
 def _are_equal(first: np.ndarray, second: np.ndarray) -> bool:
-    """A run file holds each shared vector once, so equal ones are loaded as one object."""
+    """Compare two arrays. Equal shared vectors are loaded as one object, so identity suffices."""
     return first is second if is_shared(first) else np.array_equal(first, second)

@@ -1,4 +1,4 @@
-"""When to evaluate. Costs are counted in exact steps, so that the clock decides nothing."""
+"""Decides when to evaluate. Costs are counted in exact-physics steps, never in time."""
 
 import math
 
@@ -12,25 +12,25 @@ from mpi_es.problems.batch import Batch
 from mpi_es.problems.records import Records
 from mpi_es.scores import aggregate_tasks, compute_mean
 
-# The search cost between regular evaluations is this fraction of all search cost so far,
+# The search cost between regular evaluations is this fraction of all search cost so far.
 INTERVAL_GROWTH = 0.5
-MIN_INTERVAL, MAX_INTERVAL = 4, 30  # within these multiples of one evaluation's cost.
+MIN_INTERVAL, MAX_INTERVAL = 4, 30  # limits of that interval, in evaluation costs
 PROBED_MISMATCH_INTERVAL = 12  # near the target, probes compare the fidelity levels too
-TRACKING_INTERVAL_GROWTH = 0.05  # has no upper limit, as the best member is always current
+TRACKING_INTERVAL_GROWTH = 0.05  # applies without MAX_INTERVAL if members' fitnesses are exact
 CURVE_POINTS, MAX_CURVE_COST_FACTOR = 20, 2  # the factor is relative to the search's cost
 # Low-rank members share a block's matrix products, which an evaluation's few episodes do not.
 LOW_RANK_STEP_COST = 1 / 8
-# Fractions of the search cost.
+# Probes and comparisons may cost these fractions of the search cost.
 PROBE_COST_FRACTION = 0.12
 COMPARISON_COST_FRACTION = 0.05
-INITIAL_BUDGET_EVALUATIONS = 2  # added to both, or a very short search would get none
+INITIAL_BUDGET_EVALUATIONS = 2  # the initial probe and comparison budgets, in evaluations
 NEAR_TARGET_FRACTION = 0.15
 
 
 class EvaluationSchedule:
     def __init__(self, config: Config, problem: Problem) -> None:
         self._config, self._problem = config, problem
-        # A smaller block would save little.
+        # A probe uses half the episodes, except in blocks, where fewer would save little.
         self.probe_episodes = math.ceil(config.eval_episodes / (2 - problem.evaluates_in_blocks))
         names = (
             *("search_cost", "search_cost_since_evaluation", "steps_since_evaluation"),
@@ -65,7 +65,7 @@ class EvaluationSchedule:
         if not state["is_near_target"]:
             return False
         initial_budget: float = INITIAL_BUDGET_EVALUATIONS
-        if is_approximate:  # or one failed confirmation would suppress a dozen cheap probes
+        if is_approximate:  # otherwise one failed confirmation would suppress a dozen probes
             initial_budget += self._config.confirm_episodes / self._config.eval_episodes
         budget = (
             PROBE_COST_FRACTION * state["search_cost"] + initial_budget * state["evaluation_cost"]
@@ -82,7 +82,7 @@ class EvaluationSchedule:
         if curve_cost > MAX_CURVE_COST_FACTOR * state["search_cost"]:
             return False
         if config.target is None:
-            # Independent of the budget's size, so that an extended run equals a longer one.
+            # This ignores the budget's size, so that an extended run equals a longer one.
             return bool(config.generations or config.steps)
         generations, steps = config.generations or math.inf, config.steps or math.inf
         max_length = self._problem.step_limit or self._problem.search_step_limit or 1
@@ -99,7 +99,7 @@ class EvaluationSchedule:
         evaluation: Evaluation | None,
         relative_cost: float,
     ) -> None:
-        """`relative_cost` is that of a step at the generation's fidelity level."""
+        """Add a generation's costs. A step cost `relative_cost` times an exact-physics step."""
         state, step_count, probe_score = self.state, records["steps"].sum(), -math.inf
         if evaluation:
             self._record_evaluation(evaluation, relative_cost)

@@ -26,7 +26,7 @@ Procedure = Generator[list[Batch], list[Records], T]
 
 @dataclass
 class EpisodeSource:
-    """Series of one source share their seeds, so their episodes can be compared in pairs."""
+    """The seeds and limits that several series share, so that their episodes are paired."""
 
     problem: Problem
     aggregate: str
@@ -80,12 +80,12 @@ class EpisodeSeries:
         return len(self) - self.estimate.episode_count
 
     def create_batch(self, episode_count: int) -> Batch:
-        """The episodes that bring this series to `episode_count`."""
+        """Return the batch that extends this series to `episode_count` episodes."""
         seeds = self.source.draw_seeds(episode_count)[len(self) :]
         return self.source.create_batch(self.policy.arrays, self._tasks, seeds)
 
     def copy(self) -> "EpisodeSeries":
-        """For a comparison with an earlier launch, which must not change this launch's records."""
+        """Return a copy, which a comparison can extend without changing this series."""
         series = EpisodeSeries(self.source, self.policy)
         series.append(self.records)
         return series
@@ -121,12 +121,12 @@ def extend_series(episode_count: int, *all_series: EpisodeSeries) -> Procedure[N
 
 
 def compute_task_returns(records: Records) -> Floats:
-    """Each task's mean return over the seeds that no task skipped."""
+    """Return each task's mean return over the seeds that no task skipped."""
     return compute_mean(records["return"][:, ~is_skipped(records).any(axis=0)])
 
 
 def compute_samples(records: Records, aggregate: str) -> Floats:
-    """One value per seed, whose mean is the score: NaN if skipped, and -inf if not finite."""
+    """Return one sample per seed, whose mean is the score: NaN if skipped, -inf if not finite."""
     returns = records["return"]
     if aggregate == "worst":
         samples = returns[compute_task_returns(records).argmin()]

@@ -14,7 +14,7 @@ class MeanAverager:
         self.state: State = copy_state({"mean": mean})
 
     def update(self, mean: np.ndarray, generations_since_restart: int) -> None:
-        """The window widens gradually, or the average would lag behind the first, fast gains."""
+        """Add `mean`. The window widens gradually, so the average follows the fast early gains."""
         age = generations_since_restart
         decay = min(self._decay, age / (age + WINDOWS_PER_SEARCH))
         if not age:

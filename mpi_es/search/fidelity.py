@@ -10,11 +10,11 @@ from mpi_es.problems.base import Problem
 from mpi_es.problems.fidelity import EXACT, FidelityLevel
 from mpi_es.scores import estimate_mean
 
-# Relative gaps between a policy's approximate and exact scores that count as a mismatch.
+# These relative gaps between a policy's approximate and exact scores count as a mismatch.
 TOLERANCE_AT_THRESHOLD = 0.02  # if only the approximate score reaches the threshold
 UNDERESTIMATE_TOLERANCE = 0.5  # an approximate score that is too low is no sign of an exploit
 STANDARD_ERRORS = 2  # on a fine level, a gap is more often chance than an exploit
-MAX_MISMATCHES = 3  # consecutive, and in one direction
+MAX_MISMATCHES = 3  # this many consecutive mismatches in one direction refine the level
 
 
 class FidelityController:
@@ -40,7 +40,7 @@ class FidelityController:
         return bool(self.state["consecutive_mismatches"])
 
     def get_level(self, key: int) -> FidelityLevel:
-        """A resumed run's level is missing if its task no longer compiles."""
+        """Return the level `key`, or EXACT if a resumed run's task no longer compiles."""
         return self._levels.get(key, EXACT)
 
     def reset(self) -> None:
@@ -49,7 +49,7 @@ class FidelityController:
     def compare(
         self, approximate_samples: Floats, exact_samples: Floats, threshold: float | None
     ) -> None:
-        """Take one policy's returns on the same seeds at both levels."""
+        """Compare paired returns at both levels, and refine after MAX_MISMATCHES mismatches."""
         direction = self._find_mismatch(approximate_samples, exact_samples, threshold)
         count = int(self.state["consecutive_mismatches"])
         count = count + direction if count * direction > 0 else direction
@@ -59,13 +59,13 @@ class FidelityController:
             self._set_level(keys[keys.index(self.level.key) + 1])
 
     def leave_coarse_levels(self) -> None:
-        """The other coarse levels have the same bias, so they are skipped."""
+        """Move to the first level that is not coarse, since all coarse levels share one bias."""
         self._set_level(next(key for key, level in self._levels.items() if not level.is_coarse))
 
     def _find_mismatch(
         self, approximate_samples: Floats, exact_samples: Floats, threshold: float | None
     ) -> int:
-        """1 for an overestimate, -1 for an underestimate, and 0 if the scores agree."""
+        """Return 1 for an overestimate, -1 for an underestimate, and 0 if the scores agree."""
         approximate, exact = (estimate_mean(x).mean for x in (approximate_samples, exact_samples))
         if math.isnan(approximate) or math.isnan(exact):
             return -1

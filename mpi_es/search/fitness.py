@@ -13,7 +13,7 @@ from mpi_es.scores import compute_mean
 
 
 def transform_returns(config: Config, problem: Problem, batch: Batch, records: Records) -> Floats:
-    """Returns of shape (members, tasks, episodes), less the survival bonus and the step penalty."""
+    """Return (members, tasks, episodes) returns, less survival bonus and per-step penalty."""
     returns, steps = records["return"], records["steps"]
     if config.keep_bonus < 1:
         bonuses = problem.get_survival_bonuses(batch.tasks)[:, None]
@@ -24,20 +24,20 @@ def transform_returns(config: Config, problem: Problem, batch: Batch, records: R
 
 
 def compute_reward_rates(returns: Floats, steps: Floats) -> Floats:
-    """Each task's mean reward per step over its finite returns, or 0 if that is negative."""
+    """Return each task's mean reward per step over its finite returns, or 0 if it is negative."""
     is_valid = np.isfinite(returns)
     total_return, total_steps = (x.sum(axis=(0, 2), where=is_valid) for x in (returns, steps))
     return np.maximum(total_return, 0) / np.maximum(total_steps, 1)
 
 
 def is_flat_within_groups(fitness: Floats, seeds: Ints) -> bool:
-    """Whether consecutive members with the same seed have the same fitness, and any exist."""
+    """Return whether some adjacent members share a seed, and all those have equal fitness."""
     has_same_seed = seeds[1:] == seeds[:-1]
     return bool(has_same_seed.any() and (fitness[1:] == fitness[:-1])[has_same_seed].all())
 
 
 def summarize_fitness(fitness: Floats, task_fitness: Floats, name_count: int) -> dict[str, Any]:
-    """The fitness columns of a history record. Members with no finite fitness are only counted."""
+    """Return a history row's fitness columns. Members with no finite fitness are only counted."""
     is_valid = np.isfinite(fitness)
     valid = fitness[is_valid]
     invalid_count = len(fitness) - len(valid)

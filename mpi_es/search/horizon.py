@@ -14,11 +14,11 @@ from mpi_es.scores import estimate_mean
 # If this fraction of the episodes ends early, the horizon becomes a multiple of their length.
 EARLY_END_FRACTION, HORIZON_PER_LENGTH = 0.8, 3.0
 FLAT_GROWTH, STAGNATION_GROWTH = 1.2, 1.5
-SUSTAINED_RATE_RATIO = 1.1  # of the reward per step in whole episodes to that within the horizon
+SUSTAINED_RATE_RATIO = 1.1  # the reward per step of whole episodes over that within the horizon
 
 
 class Horizon:
-    """The length is factor × (`horizon` + `horizon_growth` × age), up to the step limit.
+    """A step limit of factor × (`horizon` + `horizon_growth` × age), at most `step_limit`.
 
     By default, the factor is 1 and the age is the search's. An adaptive horizon keeps its own
     factor and age, so that several searches can share it and have comparable fitnesses.

@@ -18,7 +18,7 @@ SENSITIVITY_SAMPLES = 200
 def create_initial_parameters(
     model: NetworkModel, input_weights: Sequence[float], seed: int, search_index: int
 ) -> Floats:
-    """The outputs start at zero. A single hidden layer gets one linear unit per output.
+    """Return parameters with zero outputs. A single hidden layer gets a linear unit per output.
 
     Its other units are random features in every second search, and otherwise start at zero.
     """
@@ -37,7 +37,7 @@ def create_initial_parameters(
 def measure_sensitivity(
     model: NetworkModel, parameters: Floats, inputs: Floats, rng: np.random.Generator
 ) -> float:
-    """The outputs' standard deviation per unit of sigma, on rows of normalised `inputs`."""
+    """Return the outputs' standard deviation per unit of sigma, on rows of normalised `inputs`."""
     size, epsilon = model.observation_size, 1e-4
     state, sums = model.create_state(np.zeros(size), np.ones(size)), create_sums(size)
     action, outputs = np.zeros(len(model.action_head)), state.activations[-model.output_count :]

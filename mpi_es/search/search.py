@@ -26,7 +26,7 @@ SearchRecord = dict[str, Any]  # one search's columns of a history row
 
 
 class Search:
-    """A run can hold any number of searches. They share nothing that changes, except `horizon`."""
+    """One of a run's searches. Searches share no mutable state, except `horizon`."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Search:
         origin: State,
         horizon: Horizon | None = None,
     ) -> None:
-        """`origin` holds the initial parameters and normaliser."""
+        """Start from `origin`, which holds the initial parameters and normaliser."""
         self.config, self._problem, self._origin = config, problem, origin
         self.strategy = create_strategy(config, problem, origin, noise)
         self.horizon = horizon or Horizon(config, problem)
@@ -162,7 +162,7 @@ class Search:
             self.stagnation.reset()
 
     def restart(self, restart_count: int | None = None, mean: Floats | None = None) -> None:
-        """Start again. The arguments are those of `Strategy.restart`."""
+        """Restart the strategy and the components. The arguments are `Strategy.restart`'s."""
         self.strategy.restart(restart_count, mean)
         self._reset_components()
 

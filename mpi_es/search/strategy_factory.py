@@ -13,7 +13,7 @@ from mpi_es.strategies.noise import Noise
 
 
 def create_strategy(config: Config, problem: Problem, origin: State, noise: Noise) -> Strategy:
-    """The strategy maximizes, since the problem applies `config.minimize`."""
+    """Create the strategy. It always maximizes, since the problem applies `config.minimize`."""
     if config.perturbation_rank:
         return _create_low_rank_strategy(config, problem, origin, noise)
     return load_strategy_class(config.algo)(
@@ -33,7 +33,7 @@ def create_noise_layout(config: Config, problem: Problem) -> NoiseLayout:
 
 
 def count_noise_values(config: Config, problem: Problem) -> int:
-    """The length of one member's slice of the noise block."""
+    """Return the length of one member's slice of the noise block."""
     if config.perturbation_rank:
         return create_noise_layout(config, problem).noise_size
     return problem.dim

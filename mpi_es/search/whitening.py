@@ -15,7 +15,7 @@ from mpi_es.strategies.preconditioner import Preconditioner
 
 MAX_INPUT_COUNT = 512  # each generation sums and factorizes a square matrix of this size
 SAMPLES_PER_INPUT = 50  # the length of the moving average
-# Added to the covariance, as fractions of its trace. Early whitening prevents finding a gait.
+# The damping is a fraction of the covariance's trace. It starts high, to let a gait emerge.
 INITIAL_DAMPING, MIN_DAMPING = 0.03, 0.001
 
 
@@ -62,7 +62,7 @@ def require_supported_inputs(input_count: int) -> None:
 
 
 def compute_whitening_matrix(products: Floats, damping: float) -> Floats:
-    """M, for which MMᵀ ∝ (C + damping·tr(C)·I)⁻¹ and tr(MᵀCM) = tr(C).
+    """Return M, for which MMᵀ ∝ (C + damping·tr(C)·I)⁻¹ and tr(MᵀCM) = tr(C).
 
     The second condition keeps the variance of a perturbation's effect on the layer's outputs.
     """
