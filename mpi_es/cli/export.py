@@ -4,6 +4,7 @@ from typing import Any
 from mpi_es.analysis.output import write_atomically
 from mpi_es.cli.arguments import RUN_HELP, add_output_option
 from mpi_es.cli.reporting import report_output
+from mpi_es.storage import EXPORT_SUFFIXES
 
 
 def add_command(commands: Any) -> None:
@@ -19,7 +20,7 @@ def run_command(options: argparse.Namespace) -> None:
 
     run = Run(options.run)
     output_path = options.out or run.folder / "policy.npz"
-    with write_atomically(output_path, (".npz", ".onnx", ".safetensors")) as temporary_path:
+    with write_atomically(output_path, EXPORT_SUFFIXES) as temporary_path:
         from mpi_es.analysis.export import export_policy
 
         export_policy(run, temporary_path, options.policy)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mpi_es.distributed.communicator import Communicator
 
 CONNECT_TIMEOUT_SECONDS = 10.0
-GREETING = struct.Struct("!16sI")  # the listener's token, and the rank that connects
+HANDSHAKE = struct.Struct("!16sI")  # the listener's token, and the rank that connects
 LOOPBACK_ADDRESS = "127.0.0.1"
 MAX_KEEPALIVE_INTERVAL_SECONDS = 10
 
@@ -108,7 +108,7 @@ def connect_ranks(communicator: "Communicator") -> tuple[list[HeartbeatLink], li
                 connection = socket.create_connection(
                     (parent_address, port), CONNECT_TIMEOUT_SECONDS
                 )
-                connection.sendall(GREETING.pack(parent_token, rank))
+                connection.sendall(HANDSHAKE.pack(parent_token, rank))
                 links.append(HeartbeatLink(connection, parent_rank, is_remote))
         parent_ranks = communicator.allgather_objects(parent_rank if links else None)
         children = _accept_connections(listener, token, parent_ranks.count(rank))
@@ -125,15 +125,16 @@ def _accept_connections(
     """Return the connections by MPI rank. Close any that lacks this job's `token`."""
     connections: dict[int, socket.socket] = {}
     listener.settimeout(CONNECT_TIMEOUT_SECONDS)
+    deadline = time.monotonic() + 3 * CONNECT_TIMEOUT_SECONDS  # foreign connections can be slow
     with suppress(OSError):
-        while len(connections) < connection_count:
+        while len(connections) < connection_count and time.monotonic() < deadline:
             connection, _ = listener.accept()
             connection.settimeout(CONNECT_TIMEOUT_SECONDS)
-            greeting = b""
+            handshake = b""
             with suppress(OSError):
-                greeting = connection.recv(GREETING.size)
-            if len(greeting) == GREETING.size and greeting.startswith(token):
-                connections[GREETING.unpack(greeting)[1]] = connection
+                handshake = connection.recv(HANDSHAKE.size)
+            if len(handshake) == HANDSHAKE.size and handshake.startswith(token):
+                connections[HANDSHAKE.unpack(handshake)[1]] = connection
             else:
                 connection.close()
     return connections

@@ -66,8 +66,8 @@ class Comparison:
         return self._is_incumbent_unverified and bool(len(self.incumbent)) and has_changed
 
     def needs_episodes(self, step_budget: float) -> bool:
-        is_doubtful = self._is_incumbent_unverified and self.difference < 0
-        if (is_doubtful or self.is_incumbent_outdated) and not len(self.incumbent):
+        needs_verification = self._is_incumbent_unverified and self.difference < 0
+        if (needs_verification or self.is_incumbent_outdated) and not len(self.incumbent):
             return True
         if self.is_decided:
             return False

@@ -27,6 +27,7 @@ from mpi_es.search.search import Search, SearchRecord
 from mpi_es.seeds import Stream
 
 NOISE_UPDATE_RATE = 0.25
+FINAL_STANDARD_ERRORS = 3  # a final score this far below the target refutes a confirmation
 # In a task with no step limit, one evaluation episode may take this fraction of the search's
 # steps. An episode of the final score may take several times as many.
 TRUNCATION_FRACTION, FINAL_TRUNCATION_FACTOR = 1 / 8, 4
@@ -214,7 +215,12 @@ class Evaluator:
             yield from extend_series(config.final_episodes, final)
             evaluation.confirmation_cost += final.step_count
             pooled = estimate_mean(np.concatenate((exact.samples, final.samples)))
-            if self._meets_target(pooled.mean - pooled.standard_error):
+            # The earlier episodes may have profited from state in a used environment instance.
+            upper_bound = (
+                final.estimate.mean + FINAL_STANDARD_ERRORS * final.estimate.standard_error
+            )
+            is_refuted = math.isfinite(upper_bound) and not self._meets_target(upper_bound)
+            if self._meets_target(pooled.mean - pooled.standard_error) and not is_refuted:
                 evaluation.lower_bound, evaluation.final = lower_bound, final
 
     def _select_best(self, evaluation: Evaluation) -> Procedure[None]:

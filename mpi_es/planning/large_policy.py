@@ -11,7 +11,7 @@ from mpi_es.errors import UserError
 from mpi_es.policies.images import has_image_size, is_image_space
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.settings import DENSE_POLICIES
-from mpi_es.problems.block_check import BlockObstacle, find_block_obstacle
+from mpi_es.problems.block_check import BlockConflict, find_block_conflict
 from mpi_es.problems.control import MIN_WIDE_BLOCK_DIM
 from mpi_es.problems.environment import Environment
 from mpi_es.problems.trials import TrialRunner
@@ -54,17 +54,17 @@ def get_low_rank_settings(config: Config, model: PolicyModel) -> Overrides:
     return {}
 
 
-def find_block_conflict(
+def check_block_size(
     config: Config, environments: Sequence[Environment], is_specified: bool
 ) -> str | None:
     """Return a note if an environment needs blocks of one episode. Reject a specified size."""
     for environment in environments:
-        obstacle = find_block_obstacle(TrialRunner(environment, config))
-        if obstacle and not is_specified:
-            return f"{environment.name} {obstacle.value}. The search uses --block-size 1"
-        if obstacle is BlockObstacle.INTERFERENCE:
+        conflict = find_block_conflict(TrialRunner(environment, config))
+        if conflict and not is_specified:
+            return f"{environment.name} {conflict.value}. The search uses --block-size 1"
+        if conflict is BlockConflict.INTERFERENCE:
             raise UserError(
-                f"{environment.name} {obstacle.value}. Remove --block-size {config.block_size}."
+                f"{environment.name} {conflict.value}. Remove --block-size {config.block_size}."
             )
     return None
 

@@ -16,7 +16,7 @@ from mpi_es.planning.calibration import (
     calibrate_settings,
 )
 from mpi_es.planning.large_policy import (
-    find_block_conflict,
+    check_block_size,
     get_image_settings,
     get_low_rank_settings,
 )
@@ -118,7 +118,7 @@ class Planner:
 
     def _check_blocks(self, environments: Sequence[Environment], run_once: RunOnce) -> None:
         config, is_specified = self.get_config(), "block_size" in self._specified
-        check = partial(find_block_conflict, config, environments, is_specified)
+        check = partial(check_block_size, config, environments, is_specified)
         if (config.block_size or 1) > 1 and (note := run_once(check)):
             self._implied["block_size"] = 1
             self.notes.append(note)

@@ -22,12 +22,12 @@ from mpi_es.tasks.compiled import UnsupportedTaskError, create_simulator
 from mpi_es.tasks.environments import is_factory
 
 
-class BlockObstacle(Enum):
+class BlockConflict(Enum):
     INTERFERENCE = "cannot run two instances side by side: they share state, or allow only one"
     NONDETERMINISM = "is not deterministic, so its instances cannot be shown to be independent"
 
 
-def find_block_obstacle(runner: TrialRunner) -> BlockObstacle | None:
+def find_block_conflict(runner: TrialRunner) -> BlockConflict | None:
     """Run a trial episode alone, and again while another instance steps in between."""
     environment = runner.environment
     with suppress(UnsupportedTaskError):
@@ -38,7 +38,7 @@ def find_block_obstacle(runner: TrialRunner) -> BlockObstacle | None:
         return runner.run_check(partial(_compare_trials, runner))
 
 
-def _compare_trials(runner: TrialRunner, seed: int) -> BlockObstacle | None:
+def _compare_trials(runner: TrialRunner, seed: int) -> BlockConflict | None:
     environment = runner.environment
     with runner.limit_time(episode_count=3):
         expected = list(_iterate_trial(environment, seed))
@@ -53,10 +53,10 @@ def _compare_trials(runner: TrialRunner, seed: int) -> BlockObstacle | None:
         except Exception:
             environment.close()
             list(_iterate_trial(environment, seed + 1))  # raises if the error is the episode's own
-            return BlockObstacle.INTERFERENCE
+            return BlockConflict.INTERFERENCE
         environment.close()
         is_deterministic = list(_iterate_trial(environment, seed)) == expected
-    return BlockObstacle.INTERFERENCE if is_deterministic else BlockObstacle.NONDETERMINISM
+    return BlockConflict.INTERFERENCE if is_deterministic else BlockConflict.NONDETERMINISM
 
 
 def _repeat_trial(environment: Environment, seed: int) -> Iterator[bytes]:

@@ -167,7 +167,7 @@ class ControlProblem(Problem):
             notes = [note for check in self._order_checks for note in check.run()]
         # The check can miss state, such as a curriculum that affects only a trained policy.
         may_reopen = last_stream != batch.stream or self._reopening_seconds < REOPENING_SECONDS
-        if batch.stream in HELD_OUT_STREAMS and may_reopen and not self._isolates(batch):
+        if batch.stream in HELD_OUT_STREAMS and may_reopen and not self._needs_new_instances(batch):
             self._reopen_environments()
         return notes
 
@@ -175,7 +175,7 @@ class ControlProblem(Problem):
         self, batch: Batch, start_index: int, stop_index: int, moments: Ints, poll: Poll
     ) -> Floats:
         moments = moments if batch.updates_normaliser or batch.samples_inputs else moments[:0]
-        if self._isolates(batch):
+        if self._needs_new_instances(batch):
             return np.concatenate(
                 [self._run_in_new_instance(batch, i, poll) for i in range(start_index, stop_index)]
             )
@@ -195,12 +195,15 @@ class ControlProblem(Problem):
             environment.reopen()
         self._reopening_seconds += time.monotonic() - start_time
 
-    def _isolates(self, batch: Batch) -> bool:
+    def _needs_new_instances(self, batch: Batch) -> bool:
         """Return whether each episode of `batch` gets a new instance of its environment."""
         checks = self._order_checks
         return batch.stream != Stream.SEARCH and any(x.needs_new_instances for x in checks)
 
     def _run_in_new_instance(self, batch: Batch, index: int, poll: Poll) -> Floats:
+        if not all(check.allows_second_instance for check in self._order_checks):
+            for environment in self.environments:
+                environment.close()
         with ExitStack() as stack:
             copies = [stack.enter_context(closing(e.create_copy())) for e in self.environments]
             return self._run_sequentially(copies, batch, index, index + 1, create_moments(0), poll)

@@ -21,7 +21,7 @@ class EpisodeOrderCheck:
         self._runner, self._environment = runner, runner.environment
         self._model = runner.environment.policy_model
         self._seed, self._expected = 0, b""  # `_expected` is empty if no check is possible
-        self.needs_new_instances = False
+        self.needs_new_instances, self.allows_second_instance = False, True
 
     def run_at_startup(self) -> list[str]:
         """Return a note if two episodes with the same seed already differ."""
@@ -33,18 +33,29 @@ class EpisodeOrderCheck:
 
         if self._runner.run_check(is_repeatable) is not False:
             return []
-        self._environment.close()  # some simulators allow only one instance at a time
-        return [self._diagnose_difference()]
+        return [self._diagnose_difference(self._try_replacement())]
 
     def run(self) -> list[str]:
         """Return a note the first time that the trial episode has changed."""
         if not self._expected or self._try_trial(self._environment) in (None, self._expected):
             return []
-        return [self._diagnose_difference()]
+        # A second instance leaves the search's own, and thus its curriculum, intact.
+        return [self._diagnose_difference(self._try_second_instance() or self._try_replacement())]
 
-    def _diagnose_difference(self) -> str:
-        with closing(self._environment.create_copy()) as new_environment:
-            self.needs_new_instances = self._try_trial(new_environment) == self._expected
+    def _try_replacement(self) -> bytes | None:
+        self._environment.close()
+        return self._try_trial(self._environment)
+
+    def _try_second_instance(self) -> bytes | None:
+        """Return None unless a second instance can open and close while the first one is open."""
+        with closing(self._environment.create_copy()) as copy:
+            result = self._try_trial(copy)
+        return result if self._try_trial(self._environment) else None
+
+    def _diagnose_difference(self, new_instance_result: bytes | None) -> str:
+        self.needs_new_instances = new_instance_result == self._expected
+        if self.needs_new_instances and not self._try_second_instance():
+            self.allows_second_instance = False
         self._expected = b""
         observation = f"{self._environment.name} gave two results for one seed"
         if self.needs_new_instances:

@@ -4,3 +4,4 @@ FILE_NAME = "run.h5"
 FORMAT_VERSION = 2
 PHASES = ("playing", "evaluating", "waiting", "updating", "saving")  # history columns, in seconds
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+EXPORT_SUFFIXES = (".npz", ".onnx", ".safetensors")

@@ -10,11 +10,10 @@ from typing import IO, Any, TypeVar
 import h5py
 
 from mpi_es.errors import UserError
-from mpi_es.storage import FILE_NAME, FORMAT_VERSION, HDF5_SIGNATURE
+from mpi_es.storage import EXPORT_SUFFIXES, FILE_NAME, FORMAT_VERSION, HDF5_SIGNATURE
 
 T = TypeVar("T")
 MAX_READ_ATTEMPTS, RETRY_DELAY_SECONDS = 10, 0.05
-EXPORT_SUFFIXES = (".npz", ".onnx", ".safetensors")
 RUN_PATH_HINT = f"Specify a run directory, or its {FILE_NAME}."
 
 

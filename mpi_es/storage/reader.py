@@ -12,7 +12,7 @@ import numpy as np
 
 from mpi_es.arrays import Floats, State, allocate_vector, create_view
 from mpi_es.errors import UserError, make_unknown_name_error
-from mpi_es.storage.layout import SHARED_ATTRIBUTE
+from mpi_es.storage.layout import SECOND_AXIS, SHARED_ATTRIBUTE
 from mpi_es.storage.lock import is_locked
 from mpi_es.storage.migrations import upgrade_policy_attributes, upgrade_root_attributes
 from mpi_es.storage.opening import find_run_file, read_run_file, read_with_raw_file, retry_if_stale
@@ -148,7 +148,7 @@ class Table(Mapping[str, np.ndarray]):
     def __init__(self, path: Path, group: h5py.Group) -> None:
         self.row_count = len(group["generation"])
         self._path, self._group = path, group.name
-        self._names = [name for name in group if name not in ("member", "task")]
+        self._names = [name for name in group if name not in SECOND_AXIS.values()]
 
     def read(self, *names: str) -> State:
         """Read several columns from a single checkpoint."""

@@ -58,11 +58,6 @@ def _get_spec(name: str) -> registration.EnvSpec:
     return gymnasium.spec(resolve_id(name).rpartition(":")[2])
 
 
-def get_entry_point(name: str) -> str:
-    """Return text that names the callable which creates the environment."""
-    return name if is_factory(name) else str(_get_spec(name).entry_point)
-
-
 def get_reward_threshold(name: str) -> float | None:
     """Return the registered reward threshold, or None for a factory."""
     return None if is_factory(name) else _get_spec(name).reward_threshold

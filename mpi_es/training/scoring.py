@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,9 @@ from mpi_es.distributed.startup import join_job
 from mpi_es.distributed.stop_signals import StopSignalMonitor
 from mpi_es.errors import UserError
 from mpi_es.evaluation.series import EpisodeSource, compute_samples
+from mpi_es.planning.large_policy import check_block_size
 from mpi_es.policies.spaces import require_same_spaces
+from mpi_es.problems.control import ControlProblem
 from mpi_es.problems.factory import create_problem
 from mpi_es.problems.fidelity import EXACT_SETTINGS
 from mpi_es.problems.records import compute_early_end_fraction, count_truncated
@@ -60,6 +63,10 @@ def _evaluate_run(
         if trained and problem.policy_model:
             require_same_spaces(trained, str(run.folder), problem.policy_model, config.env[0])
             problem.policy_model.require_dim(len(policy["parameters"]))
+        if isinstance(problem, ControlProblem) and problem.evaluates_in_blocks:
+            # `--env` may name an environment that the run has not checked.
+            check = partial(check_block_size, config, problem.environments, is_specified=False)
+            problem.evaluates_in_blocks = not communicator.run_on_root(check)
         communicator.run_on_node_roots_first(problem.prepare)
         tasks = problem.get_tasks()
         step_limits = problem.get_step_limits(tasks)

@@ -104,6 +104,27 @@ class Singleton(Tracking):
         Singleton.is_open = False
 
 
+class SingletonWithBonus(RisingBonus, Singleton):
+    def __init__(self, period):
+        Singleton.__init__(self)
+        RisingBonus.__init__(self, period)
+
+
+class SharedConnection(RisingBonus):
+    """Closing any instance disconnects all of them."""
+
+    def __init__(self, period):
+        super().__init__(period)
+        SharedConnection.is_connected = True
+
+    def step(self, action):
+        assert SharedConnection.is_connected
+        return super().step(action)
+
+    def close(self):
+        SharedConnection.is_connected = False
+
+
 class Endless(Tracking):
     """Costs 1 per step, and ends after `length` steps, if ever. Counts all instances' steps."""
 

@@ -56,6 +56,9 @@ UNTRAINED, TRAINED = create_layers(), optimize(create_layers())
         (lambda: nn.LazyLinear(1), False),
         (lambda: nn.Sequential(nn.AdaptiveAvgPool1d(1), nn.Linear(1, 1)), False),
         (lambda: create_constant(0), False),
+        (lambda: create_layers(lambda weight: weight.data.mul_(0.01)), False),
+        (lambda: create_layers(lambda x: x.data.div_(x.data.norm(dim=1, keepdim=True))), False),
+        (lambda: create_layers(lambda x: x.data.copy_(0.1 * torch.randn_like(x) / 3)), False),
         (lambda: UNTRAINED, False),
         (lambda: TRAINED, True),
         (lambda: create_constant(0.3), True),
@@ -69,7 +72,7 @@ def test_a_module_is_pretrained_unless_its_parameters_are_random(create_module, 
     assert create_module_model(lambda *_: create_module()).is_pretrained == expected
 
 
-def test_a_pretrained_module_stays_well_and_improves(train):
+def test_a_pretrained_module_keeps_its_score_and_improves(train):
     run = train(THERMOMETER, generations=20, quiet=True)
     scores = run.evaluation["mean_return"]
     assert scores[0] == pytest.approx(-0.8, abs=0.1) and scores.min() > -0.9 and run.score > -0.4

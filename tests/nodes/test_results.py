@@ -9,7 +9,7 @@ pytestmark = pytest.mark.nodes
 SHORT_RUN = "--env CartPole-v1 --preset none --generations 3 --eval-episodes 2 --final-episodes 3"
 POLICIES = {
     "small": "--algo pgpe --population 22",
-    "low-rank": "--hidden 512 512 --population 28 --block-size 4 --horizon 30",
+    "low-rank": "--hidden 720 720 --population 28 --block-size 4 --horizon 30",
 }
 
 

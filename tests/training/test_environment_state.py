@@ -31,9 +31,27 @@ def test_scores_are_those_of_a_new_instance(train, cli, settings):
     assert max(result["returns"]) <= 0
 
 
-def test_a_curriculum_does_not_reach_a_target(train):
-    run = train(SETTINGS, env=environments.RisingBonus, target=1)
+@pytest.mark.parametrize("env", [environments.RisingBonus, environments.LateBonus])
+def test_a_curriculum_does_not_reach_a_target(train, env):
+    run = train(SETTINGS, env=env, target=1, generations=10)
     assert run.attrs["stop_reason"] == "generations"
+
+
+@pytest.mark.parametrize("period", [1, 30], ids=["found at start-up", "found later"])
+@pytest.mark.parametrize("env", [environments.SingletonWithBonus, environments.SharedConnection])
+def test_a_stateful_simulator_may_allow_only_one_instance(train, env, period):
+    run = train(SETTINGS, env=env, env_arg={"period": period}, generations=5)
+    assert count_notes(run, "Each evaluation episode gets a new instance") == 1
+    assert run.score <= 0 and run.evaluation["mean_return"].max() <= 0
+
+
+def test_eval_checks_another_environment_before_it_uses_blocks(train, cli):
+    run = train(SETTINGS, env=environments.Tracking, hidden=(720, 720), generations=1)
+    plain, shared = (
+        json.loads(cli("eval", run.folder, "--json", "--env", f"stateful_environments:{x}")[1])
+        for x in ("Tracking", "SharedSetpoint")
+    )
+    assert shared[0]["returns"] == pytest.approx(plain[0]["returns"], abs=1e-4)
 
 
 def test_the_final_score_excludes_state_that_a_trial_episode_misses(train):

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from torch.overrides import TorchFunctionMode
 
 RANDOM_FUNCTION_NAMES = {"rand", "randn", "rand_like", "randn_like", "normal_", "uniform_"}
 CONSTANT_FUNCTION_NAMES = {"constant_", "fill_", "zero_"}
+# Rescaled random values are still random. In-place and reflected forms add underscores, i or r.
+SCALING_FUNCTION_NAME = re.compile(r"_*[ir]?(mul|multiply|(true_?)?div(ide)?|normalize)_*")
 FINGERPRINT_SIZE = 64
 MIN_BOUND_TEST_SIZE = 32  # a smaller pretrained layer can lie within the default bounds by chance
 WEIGHT_NORM_SUFFIXES = ("weight_g", "original0")  # these parameters are norms of other ones
@@ -43,13 +46,16 @@ class InitializationTracker(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        name = getattr(function, "__name__", "")
+        scales_random_values = bool(SCALING_FUNCTION_NAME.fullmatch(name)) and any(
+            _is_dense(x) and self.has_produced(x) for x in args[:1]
+        )
         result = function(*args, **kwargs or {})
         # Only some initializers dispatch here. The others appear as the callers of their steps.
         modules = getattr(function, "__module__", None), sys._getframe(1).f_globals.get("__name__")
-        name = getattr(function, "__name__", None)
         is_initializer = nn.init.__name__ in modules and name not in CONSTANT_FUNCTION_NAMES
-        is_dense = isinstance(result, Tensor) and not (result.is_meta or result.is_sparse)
-        if is_dense and (is_initializer or name in RANDOM_FUNCTION_NAMES):
+        is_random = is_initializer or scales_random_values or name in RANDOM_FUNCTION_NAMES
+        if is_random and _is_dense(result):
             self._fingerprints.add(_compute_fingerprint(result))
         return result
 
@@ -74,6 +80,10 @@ class InitializationTracker(TorchFunctionMode):
             return any(map(any, value_sets))
         # Beside random parameters, a constant one is an initial value, such as a layer norm's gain.
         return any(len(values) > 1 for values in value_sets)
+
+
+def _is_dense(value: Any) -> bool:
+    return isinstance(value, Tensor) and not (value.is_meta or value.is_sparse)
 
 
 def _compute_fingerprint(tensor: Tensor) -> tuple[float, ...]:

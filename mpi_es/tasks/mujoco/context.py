@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from mpi_es.arrays import Floats
+from mpi_es.arrays import Floats, create_view
 from mpi_es.errors import UserError
 from mpi_es.tasks.mujoco import engine
 from mpi_es.tasks.mujoco.definition import TaskDefinition
@@ -74,8 +74,8 @@ def create_context(
         contact_forces=forces.reshape(count, 3),
         action=record["action"],
         last_action=record["last_action"],
-        default_qpos=engine.create_read_only_view(pose.qpos),
-        default_ctrl=engine.create_read_only_view(pose.ctrl),
+        default_qpos=create_view(pose.qpos, writable=False),
+        default_ctrl=create_view(pose.ctrl, writable=False),
         state=record["state"][()],
         random=EpisodeRandom(record["random"]),
     )

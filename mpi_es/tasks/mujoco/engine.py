@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from mpi_es.arrays import Floats
+from mpi_es.arrays import Floats, create_view
 from mpi_es.compat.mujoco_calls import bind_function
 from mpi_es.compat.mujoco_library import get_address
 from mpi_es.compat.numba_arrays import copy_elements
@@ -66,16 +66,10 @@ def create_engine(env: Any, computes_cfrc_ext: bool, refresh_level: int) -> Engi
 
 def create_sim(env: Any) -> Sim:
     fields = {f"last_{name}": getattr(env.data, name).copy() for name in ("qpos", "xpos", "xipos")}
-    fields |= {"body_mass": create_read_only_view(env.model.body_mass), "dt": float(env.dt)}
+    fields |= {"body_mass": create_view(env.model.body_mass, writable=False), "dt": float(env.dt)}
     return Sim(
         *(fields[name] if name in fields else getattr(env.data, name) for name in Sim._fields)
     )
-
-
-def create_read_only_view(array: np.ndarray) -> np.ndarray:
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def get_warning_counts(data: mujoco.MjData) -> np.ndarray:
