@@ -11,7 +11,7 @@ import pytest
 import mpi_es
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # The last flag wins, so these shrink any command. tests/slurm covers sbatch and srun.
 SHRINKING_PRELUDE = """
@@ -56,7 +56,7 @@ def run_snippets(page, directory):
 
 
 def get_anchors(page):
-    """As GitHub derives them from the headings."""
+    """Return the anchors that GitHub derives from the headings."""
     text = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
@@ -74,6 +74,15 @@ def test_the_readmes_policy_earns_the_target_in_plain_gymnasium(program, tmp_pat
     assert float(run_snippets(ROOT / "README.md", tmp_path).split()[-1]) > 0.95 * 3120
 
 
+def test_getting_started_trains_sweeps_and_uses_a_policy_for_its_own_task(tmp_path):
+    page = ROOT / "docs" / "getting-started.md"
+    (tmp_path / "reach_goal.py").write_text(find_code_blocks(page, "python")[0])
+    output = run_commands(page, tmp_path)
+    assert len(re.findall(r"^algo=(auto|cmaes),seed=\d .*finished", output, re.MULTILINE)) == 6
+    assert (tmp_path / "policy.onnx").stat().st_size > 500
+    run_snippets(page, tmp_path)
+
+
 @pytest.mark.parametrize(
     "name", ["settings", "training", "clusters", "tetris", "analysis", "extending", "sweeps"]
 )
@@ -82,6 +91,12 @@ def test_a_pages_commands_run(name, tmp_path):
         mpi_es.train(env="CartPole-v1", generations=2, out=tmp_path / "runs" / run_name)
     output = run_commands(ROOT / "docs" / f"{name}.md", tmp_path)
     assert ("search on approximate physics" in output) == (name == "settings")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["auto", "objectives", "own-tasks", "robots"])
+def test_commands_of_example_pages_run(name, tmp_path):
+    assert "results in" in run_commands(ROOT / "docs" / f"{name}.md", tmp_path)
 
 
 @pytest.mark.slow
@@ -103,3 +118,9 @@ def test_links_lead_to_files_and_headings(page):
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in get_anchors(target), link
+
+
+def test_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    listed_paths = set(re.findall(r"^\|.*\]\((.*?)\)", readme, re.MULTILINE))
+    assert listed_paths == {page.relative_to(ROOT).as_posix() for page in PAGES[1:]}
