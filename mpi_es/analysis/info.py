@@ -191,7 +191,7 @@ def _format_target(run: Summary) -> str:
         return ""
     if run["env_steps_to_target"] is None:
         return f"{target:g}, not reached"
-    _, duration, steps, *_ = _format_results(run)
+    _, _, duration, steps, *_ = _format_results(run)
     return f"{target:g}, reached after {duration} and {steps} steps"
 
 

@@ -19,7 +19,7 @@ from mpi_es.strategies.gradient import GradientStrategy
 from mpi_es.strategies.loading import load_strategy_class
 from mpi_es.strategies.settings import Values
 
-MIN_LARGE_DIM = 250_000  # see the measurement in docs/large-policies.md
+MIN_LARGE_DIM = 250_000  # see the measurement in docs/results.md
 MAX_DEFAULT_SIGMA, MAX_CNN_SIGMA = 0.02, 0.003
 IMAGE_HIDDEN = (512,)  # DQN's; a grid learns faster without a hidden dense layer
 CNN_MOMENTUM = 0.5  # with more, the mean can overshoot to a constant action

@@ -97,18 +97,26 @@ class Planner:
             space = remove_text_entries(environments[0].env.observation_space)
             self._implied |= get_image_settings(self._specified, space)
             saved_model = load_saved_model(draft)
-            model = create_policy_model(self.get_config(), environments, saved_model)
-            for environment in environments:
-                environment.set_policy_model(model)
-            self._choose_strategy(model)
+
+            def create_model(draft_model: PolicyModel | None) -> PolicyModel:
+                model = create_policy_model(
+                    self.get_config(), environments, saved_model, draft_model
+                )
+                for environment in environments:
+                    environment.set_policy_model(model)
+                return model
+
+            self._choose_strategy(model := create_model(None))
+            model = create_model(
+                model
+            )  # the strategy selects a preset's table, which may set `bias`
             self._implied |= get_low_rank_settings(self.get_config(), model)
             with model.limit_threads():
                 self._implied |= get_module_settings(self._specified, model)
             self._check_blocks(environments, run_once)
             self._calibrate_auto(environments, run_once)
             config = self.get_config()
-            model = create_policy_model(config, environments, saved_model, model)
-            return config, ControlProblem(config, environments, model)
+            return config, ControlProblem(config, environments, create_model(model))
 
     def _choose_strategy(self, model: PolicyModel | None) -> None:
         algo = choose_strategy(self._specified, self.get_config(), model)

@@ -21,6 +21,7 @@ PRESETS = {
     "Swimmer-v5": """
         algo = "ars"
         target = 100
+        bias = false
         [budget]
         policy = "linear"
         toll = 0.25
@@ -129,6 +130,11 @@ def test_policy_shape(overrides, shape):
 def test_budget_table_requires_a_budget_and_no_target_or_other_strategy(overrides, expected):
     config = resolve_setup(parse({"env": "Swimmer-v5"} | overrides)).config
     assert (config.algo, config.toll) == expected
+
+
+def test_calibration_measures_the_policy_of_the_budget_table():
+    implied = resolve_setup(parse({"env": "Swimmer-v5", "steps": 9})).config
+    assert implied == resolve_setup(parse({"env": "Swimmer-v5", "steps": 9, "algo": "auto"})).config
 
 
 def test_calibration_keeps_the_budget_table():
