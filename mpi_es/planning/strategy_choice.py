@@ -1,4 +1,4 @@
-"""Chooses a run's strategy. docs/settings.md gives these rules in the same order."""
+"""Chooses a run's strategy. docs/settings.md states the rules for users."""
 
 from mpi_es.config.parsing import Overrides
 from mpi_es.config.schema import STRATEGY_SETTINGS, Config
@@ -29,7 +29,7 @@ def choose_strategy(specified: Overrides, draft: Config, model: PolicyModel | No
     if "algo" in specified:
         if restart_count := specified.get("restarts"):
             raise UserError(
-                f"--restarts is {restart_count}, and auto does not converge. Use --restart-after."
+                f"--restarts is {restart_count}, which auto does not support. Use --restart-after."
             )
         return draft.algo
     return Auto.name if _prefers_auto(specified, draft) and _suits_auto(specified) else fallback

@@ -32,7 +32,9 @@ def test_time_to_target_requires_reached_target(cli, get_trained_run):
     assert reached["env_steps_to_target"] == 8 * reached["generations"]
     assert 0 < reached["seconds_to_target"] < reached["wall_seconds_to_target"]
     assert other["env_steps_to_target"] is None
-    assert "-2.5, reached after" in cli("info", get_trained_run("sphere"))[1]
+    duration = formats.format_duration(reached["wall_seconds_to_target"])
+    expected = f"-2.5, reached after {duration} and {reached['env_steps_to_target']} steps"
+    assert expected in cli("info", get_trained_run("sphere"))[1]
 
 
 def test_sweep_lists_each_run_once_with_differing_settings(cli, copy_run):

@@ -1,4 +1,4 @@
-"""Format 1 run files, each written by the commit in its name."""
+"""Released run files, each written by the commit in its name."""
 
 import json
 import lzma
@@ -87,6 +87,22 @@ def test_warm_start_uses_released_policy(load_released_run, tmp_path, name):
     run = load_released_run(name)
     new = mpi_es.train(warm_start=run.folder, generations=1, out=tmp_path / "new", quiet=True)
     np.testing.assert_array_equal(new.array("state/origin/parameters"), run.parameters)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected_searches", "expected_fitness"),
+    [
+        ("0841534-auto-candidate", [3, 3, 2, 2, 2, 2], -720.9461067393094),
+        ("0841534-auto-leading", [0, 2, 2, 2, 2, 2], -359.11835470745154),
+    ],
+)
+def test_auto_continues_its_searches(load_released_run, name, expected_searches, expected_fitness):
+    """The expected values are those of an uninterrupted run of 0841534."""
+    run = load_released_run(name)
+    assert run.attrs["format_version"] == 2 and "incumbent/mean" in run.arrays("state")
+    resumed = mpi_es.resume(run.folder, generations=run.attrs["generations"] + 6)
+    assert resumed.history["restarts"][-6:].tolist() == expected_searches
+    assert resumed.history["mean_fitness"][-1] == pytest.approx(expected_fitness, rel=1e-6)
 
 
 def test_a_resume_drops_a_target_that_was_claimed_from_one_noisy_call(load_released_run):
