@@ -73,6 +73,14 @@ def copy_to_shared_vector(values: np.ndarray) -> Float32s:
     return create_view(vector, writable=False)
 
 
+def create_zero_perturbations(shapes: Shapes, member_count: int) -> list[Perturbation]:
+    """Return perturbations of matrix rank 1 that change nothing."""
+    return [
+        tuple(np.zeros((member_count, *[1] * (len(shape) - 1), n), np.float32) for n in shape)
+        for shape in shapes
+    ]
+
+
 def split_range(size: int, length: int = 2**18) -> list[slice]:
     """Return consecutive slices of at most `length` entries, which cover `range(size)`."""
     return [slice(start, min(start + length, size)) for start in range(0, size, length)]

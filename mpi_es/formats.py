@@ -6,6 +6,11 @@ from collections.abc import Iterable
 MAX_PRINTED_DIM = 20  # a longer point is not printed
 
 
+def round_significant(value: float, digit_count: int) -> float:
+    """Round a computed default, so that a stored config is easy to read."""
+    return float(f"{value:.{digit_count}g}")
+
+
 def format_count(value: float) -> str:
     """Format a count with an SI suffix: 1234567 becomes 1.23M."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):

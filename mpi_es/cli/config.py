@@ -13,7 +13,6 @@ def add_command(commands: Any) -> None:
     parser = commands.add_parser("config", description="print the resolved config, for --config")
     parser.add_argument("run", metavar="RUN", nargs="?", help="print this run's config instead")
     add_config_flags(parser)
-    parser.set_defaults(command=run_command)
 
 
 def run_command(options: argparse.Namespace) -> None:

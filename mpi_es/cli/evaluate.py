@@ -18,7 +18,6 @@ def add_command(commands: Any) -> None:
     parser.add_argument("--seed", metavar="N", help="seeds the episodes and --vary (0)")
     parser.add_argument("--json", action="store_true", help="print every return, as JSON")
     add_flags(parser, get_help_texts(("env", "env_arg", "vary", "rollout")))
-    parser.set_defaults(command=run_command)
 
 
 def run_command(options: argparse.Namespace) -> None:

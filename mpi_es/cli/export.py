@@ -12,7 +12,6 @@ def add_command(commands: Any) -> None:
     parser.add_argument("run", metavar="RUN", help=RUN_HELP)
     add_output_option(parser, ".npz, .onnx or .safetensors (RUN/policy.npz)")
     parser.add_argument("--policy", metavar="MODULE:FACTORY", help="for your own PyTorch module")
-    parser.set_defaults(command=run_command)
 
 
 def run_command(options: argparse.Namespace) -> None:

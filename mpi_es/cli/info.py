@@ -12,7 +12,6 @@ def add_command(commands: Any) -> None:
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--csv", action="store_true", help="print one row per run")
     formats.add_argument("--json", action="store_true", help="print every detail of each run")
-    parser.set_defaults(command=run_command)
 
 
 def run_command(options: argparse.Namespace) -> int:

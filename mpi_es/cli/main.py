@@ -43,8 +43,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     parser = Parser(prog="mpi-es")
     commands = parser.add_subparsers()
-    for module in (train, resume, sweep, evaluate, info, plot, video, export, config, presets):
+    modules = train, resume, sweep, evaluate, info, plot, video, export, config, presets
+    for module in modules:
         module.add_command(commands)
+    for module, command in zip(modules, commands.choices.values(), strict=True):
+        command.set_defaults(command=module.run_command)
     default = commands.choices["train"]
     default.add_argument("--version", action="version", version=f"mpi_es {mpi_es.__version__}")
     default.description = "commands (each has its own --help):\n" + "\n".join(

@@ -20,7 +20,6 @@ def add_command(commands: Any) -> None:
         parser, "--band", choice("quartiles", "range"), "across seeds (quartiles)", "quartiles"
     )
     parser.add_argument("--log", action="store_true", help="scores on a signed logarithmic axis")
-    parser.set_defaults(command=run_command)
 
 
 def run_command(options: argparse.Namespace) -> int:

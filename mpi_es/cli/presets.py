@@ -6,7 +6,7 @@ from mpi_es.planning.preset_files import list_presets
 
 
 def add_command(commands: Any) -> None:
-    commands.add_parser("presets", description="list the presets").set_defaults(command=run_command)
+    commands.add_parser("presets", description="list the presets")
 
 
 def run_command(options: argparse.Namespace) -> None:

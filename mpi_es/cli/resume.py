@@ -13,7 +13,6 @@ def add_command(commands: Any) -> None:
     # The other settings are parsed too, so that the error can say why they are rejected.
     hidden = dict.fromkeys(SETTINGS, argparse.SUPPRESS)
     add_flags(parser, hidden | get_help_texts(MUTABLE_ON_RESUME_SETTINGS))
-    parser.set_defaults(command=run_command)
 
 
 def run_command(options: argparse.Namespace) -> None:

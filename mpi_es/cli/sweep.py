@@ -21,7 +21,6 @@ def add_command(commands: Any) -> None:
         "env_arg.KEY=1,2",
     )
     add_config_flags(parser)
-    parser.set_defaults(command=run_command)
 
 
 def run_command(options: argparse.Namespace) -> int:

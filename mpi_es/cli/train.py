@@ -16,7 +16,6 @@ def add_command(commands: Any) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add_config_flags(parser)
-    parser.set_defaults(command=run_command)
 
 
 def run_command(options: argparse.Namespace) -> None:

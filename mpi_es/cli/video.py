@@ -18,7 +18,6 @@ def add_command(commands: Any) -> None:
     add_option(
         parser, "--camera", text("NAME"), "a MuJoCo camera, follow or free (one that follows)"
     )
-    parser.set_defaults(command=run_command)
 
 
 def run_command(options: argparse.Namespace) -> None:

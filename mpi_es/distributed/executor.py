@@ -37,9 +37,10 @@ class RolloutExecutor:
         communicator: Communicator,
         problem: Problem,
         stop_monitor: StopSignalMonitor,
-        on_error: str = "stop",
-        episode_timeout: float | None = None,
+        settings: ExecutorSettings,
     ) -> None:
+        communicator.stall_monitor.timeout = settings.stall_timeout
+        on_error, episode_timeout = settings.on_error, settings.episode_timeout
         self.on_note: Callable[[str], None] = lambda text: None  # on rank 0, from any thread
         self.seconds = dict.fromkeys(("playing", "evaluating", "waiting"), 0.0)  # mean over ranks
         self.seconds["evaluation_waiting"] = 0.0  # the part of `waiting` in rounds with no search
@@ -169,14 +170,3 @@ class RolloutExecutor:
     def _emit_note(self, text: str) -> None:
         if self._communicator.rank == 0:
             self.on_note(text)
-
-
-def create_executor(
-    communicator: Communicator,
-    problem: Problem,
-    stop_monitor: StopSignalMonitor,
-    settings: ExecutorSettings,
-) -> RolloutExecutor:
-    communicator.stall_monitor.timeout = settings.stall_timeout
-    on_error, episode_timeout = settings.on_error, settings.episode_timeout
-    return RolloutExecutor(communicator, problem, stop_monitor, on_error, episode_timeout)

@@ -23,19 +23,17 @@ class Comparison:
     """
 
     def __init__(
-        self, candidate: EpisodeSeries, incumbent: EvaluatedPolicy, noise_variance: float
+        self, candidate: EpisodeSeries, best: EvaluatedPolicy, noise_variance: float
     ) -> None:
-        self.candidate, self.incumbent = candidate, EpisodeSeries(candidate.source, incumbent)
+        self.candidate, self.best = candidate, EpisodeSeries(candidate.source, best)
         self.step_count, self._noise_variance = 0.0, noise_variance
-        new, old = candidate.estimate, incumbent.estimate
+        new, old = candidate.estimate, best.estimate
         # A member's single value could come from noise that the evaluations have not shown.
         is_objective = not candidate.source.problem.policy_model
-        self._is_incumbent_unverified = (
-            is_objective and not noise_variance and old.episode_count == 1
-        )
+        self._is_best_unverified = is_objective and not noise_variance and old.episode_count == 1
         # Returns that were truncated at different step counts are not comparable.
-        self.is_incumbent_outdated = bool(incumbent.truncated_count) and (
-            incumbent.truncation_limit != candidate.source.truncation_limit
+        self.is_best_outdated = bool(best.truncated_count) and (
+            best.truncation_limit != candidate.source.truncation_limit
         )
         self._scale = max(abs(new.mean), abs(old.mean))
         if noise_variance and not is_objective:
@@ -56,34 +54,34 @@ class Comparison:
         return self.difference >= (0.0 if self.is_decided else self.error / 2)
 
     @property
-    def is_incumbent_clearly_better(self) -> bool:
+    def is_best_clearly_better(self) -> bool:
         return -self.difference > max(STANDARD_ERRORS * self.error, self._tolerance)
 
     @property
-    def contradicts_incumbent(self) -> bool:
+    def contradicts_best(self) -> bool:
         """Whether repeated calls disagree with the single value that selected the best policy."""
-        has_changed = self.incumbent.estimate.mean != self.incumbent.policy.estimate.mean
-        return self._is_incumbent_unverified and bool(len(self.incumbent)) and has_changed
+        has_changed = self.best.estimate.mean != self.best.policy.estimate.mean
+        return self._is_best_unverified and bool(len(self.best)) and has_changed
 
     def needs_episodes(self, step_budget: float) -> bool:
-        needs_verification = self._is_incumbent_unverified and self.difference < 0
-        if (needs_verification or self.is_incumbent_outdated) and not len(self.incumbent):
+        needs_verification = self._is_best_unverified and self.difference < 0
+        if (needs_verification or self.is_best_outdated) and not len(self.best):
             return True
         if self.is_decided:
             return False
         count = self._get_next_count()
         steps_per_episode = self.candidate.step_count / max(len(self.candidate), 1)
-        cost = steps_per_episode * (2 * count - len(self.candidate) - len(self.incumbent))
-        return len(self.incumbent) < MAX_EPISODES and self.step_count + cost <= step_budget
+        cost = steps_per_episode * (2 * count - len(self.candidate) - len(self.best))
+        return len(self.best) < MAX_EPISODES and self.step_count + cost <= step_budget
 
     def run_stage(self) -> Procedure[None]:
-        candidate, incumbent = self.candidate, self.incumbent
-        self.step_count -= candidate.step_count + incumbent.step_count
-        yield from extend_series(self._get_next_count(), candidate, incumbent)
-        self.step_count += candidate.step_count + incumbent.step_count
+        candidate, best = self.candidate, self.best
+        self.step_count -= candidate.step_count + best.step_count
+        yield from extend_series(self._get_next_count(), candidate, best)
+        self.step_count += candidate.step_count + best.step_count
         with np.errstate(invalid="ignore"):
-            paired = estimate_mean(candidate.samples - incumbent.samples)
-        if math.isnan(candidate.estimate.mean + incumbent.estimate.mean + paired.mean):
+            paired = estimate_mean(candidate.samples - best.samples)
+        if math.isnan(candidate.estimate.mean + best.estimate.mean + paired.mean):
             is_valid = math.isfinite(candidate.estimate.mean)
             self.difference, self.error = math.inf if is_valid else -math.inf, 0.0
         else:
@@ -99,10 +97,10 @@ class Comparison:
 
     def _get_next_count(self) -> int:
         """Return the next stage's episode count, which doubles per stage."""
-        needs_estimate = self._is_incumbent_unverified or self.is_incumbent_outdated
-        if needs_estimate and not len(self.incumbent):
+        needs_estimate = self._is_best_unverified or self.is_best_outdated
+        if needs_estimate and not len(self.best):
             return len(self.candidate)
-        return max(len(self.candidate), 2 * len(self.incumbent), MIN_EPISODES)
+        return max(len(self.candidate), 2 * len(self.best), MIN_EPISODES)
 
     def _get_error(self, estimate: Estimate, policy_count: int) -> float:
         """Return the standard error, with a prior since few episodes often miss rare failures."""

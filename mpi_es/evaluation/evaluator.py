@@ -12,12 +12,7 @@ from mpi_es.evaluation.comparison import Comparison
 from mpi_es.evaluation.confirmation import confirm_target
 from mpi_es.evaluation.outcome import Evaluation, EvaluationPlan, Findings
 from mpi_es.evaluation.schedule import EvaluationSchedule
-from mpi_es.evaluation.series import (
-    EpisodeSeries,
-    EpisodeSource,
-    Procedure,
-    extend_series,
-)
+from mpi_es.evaluation.series import EpisodeSeries, EpisodeSource, Procedure, extend_series
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch
 from mpi_es.problems.records import MAX_EPISODE_STEPS, Records
@@ -174,19 +169,19 @@ class Evaluator:
         self._counters["failed_confirmations"] += evaluation.attempted_target and not is_confirmed
         self._update_noise(exact.estimate)
         if comparison := evaluation.comparison:
-            if comparison.contradicts_incumbent:
-                scores = np.array([self.best.score, comparison.incumbent.estimate.mean])
+            if comparison.contradicts_best:
+                scores = np.array([self.best.score, comparison.best.estimate.mean])
                 self._update_noise(estimate_mean(scores))
             # Selection biased the best policy's old estimate, so one of similar size replaces it.
-            if 2 * len(comparison.incumbent) >= max(int(self.best.state["episode_count"]), 1):
-                self.best.set_estimate(comparison.incumbent.estimate)
+            if 2 * len(comparison.best) >= max(int(self.best.state["episode_count"]), 1):
+                self.best.set_estimate(comparison.best.estimate)
         seeds = exact.source.draw_seeds(self.schedule.probe_episodes)
         if evaluation.is_best:
             policy = exact.get_evaluated_policy()
             self.best.replace(policy, seeds, exact.samples, evaluation.lower_bound)
-        elif comparison and comparison.is_incumbent_outdated:
-            incumbent = comparison.incumbent
-            self.best.replace(incumbent.get_evaluated_policy(), seeds, incumbent.samples)
+        elif comparison and comparison.is_best_outdated:
+            best = comparison.best
+            self.best.replace(best.get_evaluated_policy(), seeds, best.samples)
         if evaluation.supersedes_previous_launch:
             self.previous_launch_policy = None
         self.final_series = evaluation.final

@@ -43,13 +43,13 @@ class FinalEvaluation:
 
         comparison = Comparison(last_mean, evaluator.best.get_policy(), evaluator.noise_variance)
         while True:
-            winner = last_mean if comparison.difference >= 0 else comparison.incumbent
+            winner = last_mean if comparison.difference >= 0 else comparison.best
             selected = winner.get_evaluated_policy() if len(winner) else winner.policy
             self.policy = evaluator.previous_launch_policy or selected
             if not comparison.needs_episodes(budget):
                 break
             yield from comparison.run_stage()
-            self._is_deterministic &= not comparison.contradicts_incumbent
+            self._is_deterministic &= not comparison.contradicts_best
 
         if evaluator.previous_launch_policy:
             yield from extend_series(self._config.eval_episodes, winner)
@@ -57,7 +57,7 @@ class FinalEvaluation:
                 winner.copy(), evaluator.previous_launch_policy, evaluator.noise_variance
             )
             yield from comparison.run(budget)
-            self._kept_previous_launch = comparison.is_incumbent_clearly_better
+            self._kept_previous_launch = comparison.is_best_clearly_better
             self.policy = (
                 evaluator.previous_launch_policy if self._kept_previous_launch else selected
             )

@@ -7,12 +7,7 @@ import numpy as np
 from mpi_es import formats
 from mpi_es.arrays import is_shared
 from mpi_es.evaluation.evaluator import Evaluator
-from mpi_es.evaluation.series import (
-    EpisodeSeries,
-    Procedure,
-    compute_samples,
-    extend_series,
-)
+from mpi_es.evaluation.series import EpisodeSeries, Procedure, compute_samples, extend_series
 from mpi_es.scores import EvaluatedPolicy, estimate_mean, get_sign
 from mpi_es.search.search import Search
 from mpi_es.seeds import Stream

@@ -12,6 +12,7 @@ import numpy as np
 from mpi_es.config.fields import format_flag
 from mpi_es.config.parsing import Overrides
 from mpi_es.config.schema import Config
+from mpi_es.formats import round_significant
 from mpi_es.planning.measurement import InputStatistics, measure_inputs
 from mpi_es.policies.network_model import NetworkModel
 from mpi_es.policies.normaliser import Normaliser
@@ -70,13 +71,9 @@ def calibrate_settings(
     if statistics and "horizon" not in specified:
         horizon = _choose_horizon(statistics)
         if horizon < (environment.step_limit or get_search_step_limit(environments) or math.inf):
-            chosen |= {
-                "horizon": horizon,
-                "horizon_growth": _round_significant(horizon / age_scale),
-            }
-    if (
-        statistics and statistics.median_reward > 0
-    ):  # every step is rewarded, as by a survival bonus
+            chosen["horizon"] = horizon
+            chosen["horizon_growth"] = round_significant(horizon / age_scale, 2)
+    if statistics and statistics.median_reward > 0:  # as with a survival bonus
         chosen["toll"] = TOLL
     chosen["cheap_substeps"] = _choose_approximate_steps(environment.env.unwrapped)
 
@@ -87,15 +84,12 @@ def calibrate_settings(
     chosen["whiten_after"] = age_scale if model.observation_size <= MAX_INPUT_COUNT else 0
     weights = (chosen | specified).get("input_weights", ())
     sensitivity = _measure_sensitivity(model, weights, statistics, config.normalise)
-    chosen["sigma"] = _round_significant(
-        np.clip(OUTPUT_SIGMA / math.cbrt(linear_dim) / sensitivity, *SIGMA_LIMITS)
-    )
+    sigma = np.clip(OUTPUT_SIGMA / math.cbrt(linear_dim) / sensitivity, *SIGMA_LIMITS)
+    chosen["sigma"] = round_significant(sigma, 2)
     chosen["sigma_range"] = 1.0 if "sigma" in specified else SIGMA_RANGE
     chosen["restart_after"] = 15 + linear_dim // 6
-    is_approximate = resolve_fidelity_settings(config.to_dict() | chosen | specified, chosen)[
-        "cheap_substeps"
-    ]
-    chosen["refine_after"] = 3 * chosen["restart_after"] if is_approximate else 0
+    fidelity = resolve_fidelity_settings(config.to_dict() | chosen | specified, chosen)
+    chosen["refine_after"] = 3 * chosen["restart_after"] if fidelity["cheap_substeps"] else 0
     return {name: x for name, x in chosen.items() if name not in specified}
 
 
@@ -126,7 +120,7 @@ def _choose_input_weights(statistics: InputStatistics, is_float: np.ndarray) -> 
         weights[~is_measured] = weights[is_measured].min()
     weights = np.where(is_float, np.maximum(weights, MIN_RELATIVE_WEIGHT), 1)
     weights *= math.sqrt(TOTAL_SQUARED_WEIGHT / (weights[statistics.is_varying] ** 2).sum())
-    return tuple(map(_round_significant, weights))
+    return tuple(round_significant(weight, 2) for weight in weights)
 
 
 def _choose_horizon(statistics: InputStatistics) -> float:
@@ -163,7 +157,3 @@ def _measure_sensitivity(
     parameters = random_features.create_initial_parameters(model, weights, 0, 0)
     inputs = np.clip(inputs * Normaliser(size, weights).state["scale"], -model.clip, model.clip)
     return random_features.measure_sensitivity(model, parameters, inputs, rng) or 1.0
-
-
-def _round_significant(value: float) -> float:
-    return float(f"{value:.2g}")

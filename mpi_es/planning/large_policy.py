@@ -8,6 +8,7 @@ from gymnasium import Space
 from mpi_es.config.parsing import Overrides
 from mpi_es.config.schema import Config
 from mpi_es.errors import UserError
+from mpi_es.formats import round_significant
 from mpi_es.policies.images import has_image_size, is_image_space
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.settings import DENSE_POLICIES
@@ -77,14 +78,14 @@ def get_low_rank_defaults(config: Config, dim: int) -> Values:
     # The noise in a layer's outputs grows with the root of its width, the fourth root of dim.
     is_cnn = config.policy == "cnn"
     sigma_factor, max_sigma = (0.08, MAX_CNN_SIGMA) if is_cnn else (0.5, MAX_DEFAULT_SIGMA)
-    sigma = float(f"{min(sigma_factor * dim**-0.25, max_sigma):.2g}")
+    sigma = round_significant(min(sigma_factor * dim**-0.25, max_sigma), 2)
     is_large_cnn = is_cnn and dim >= MIN_WIDE_BLOCK_DIM
     defaults: Values = {"population": 64 if is_large_cnn else 128, "sigma": sigma}
     # ClipUp stores one vector, and Adam two. A specified rate refers to the usual optimizer.
     if specified.keys().isdisjoint(("optimizer", "learning_rate")):
         speed_factor = 0.3 if is_cnn else 1 / 16
         max_speed = speed_factor * (defaults | specified)["sigma"] * math.sqrt(dim)
-        defaults |= {"optimizer": "clipup", "max_speed": float(f"{max_speed:.4g}")}
+        defaults |= {"optimizer": "clipup", "max_speed": round_significant(max_speed, 4)}
         if is_cnn:
             defaults["momentum"] = CNN_MOMENTUM
     return defaults

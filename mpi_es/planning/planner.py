@@ -11,15 +11,8 @@ from typing import Any
 from mpi_es.config.parsing import Overrides
 from mpi_es.config.schema import Config
 from mpi_es.planning import resolver
-from mpi_es.planning.calibration import (
-    CALIBRATED_SETTINGS,
-    calibrate_settings,
-)
-from mpi_es.planning.large_policy import (
-    check_block_size,
-    get_image_settings,
-    get_low_rank_settings,
-)
+from mpi_es.planning.calibration import CALIBRATED_SETTINGS, calibrate_settings
+from mpi_es.planning.large_policy import check_block_size, get_image_settings, get_low_rank_settings
 from mpi_es.planning.preset_files import has_own_policy
 from mpi_es.planning.pretrained import calibrate_sigma, get_module_settings, is_refinement
 from mpi_es.planning.setup import Setup
@@ -97,26 +90,18 @@ class Planner:
             space = remove_text_entries(environments[0].env.observation_space)
             self._implied |= get_image_settings(self._specified, space)
             saved_model = load_saved_model(draft)
-
-            def create_model(draft_model: PolicyModel | None) -> PolicyModel:
-                model = create_policy_model(
-                    self.get_config(), environments, saved_model, draft_model
-                )
-                for environment in environments:
-                    environment.set_policy_model(model)
-                return model
-
-            self._choose_strategy(model := create_model(None))
-            model = create_model(
-                model
-            )  # the strategy selects a preset's table, which may set `bias`
+            model = create_policy_model(self.get_config(), environments, saved_model)
+            self._choose_strategy(model)
+            # The strategy selects a table of the preset, which may change the policy's settings.
+            model = create_policy_model(self.get_config(), environments, saved_model, model)
             self._implied |= get_low_rank_settings(self.get_config(), model)
             with model.limit_threads():
                 self._implied |= get_module_settings(self._specified, model)
             self._check_blocks(environments, run_once)
             self._calibrate_auto(environments, run_once)
             config = self.get_config()
-            return config, ControlProblem(config, environments, create_model(model))
+            model = create_policy_model(config, environments, saved_model, model)
+            return config, ControlProblem(config, environments, model)
 
     def _choose_strategy(self, model: PolicyModel | None) -> None:
         algo = choose_strategy(self._specified, self.get_config(), model)

@@ -5,6 +5,7 @@ import numpy as np
 from mpi_es.arrays import Floats, allocate_vector, create_view
 from mpi_es.config.parsing import Overrides
 from mpi_es.config.schema import Config
+from mpi_es.formats import round_significant
 from mpi_es.planning.large_policy import MAX_DEFAULT_SIGMA
 from mpi_es.planning.warm_start import NO_HEURISTICS
 from mpi_es.policies.model import PolicyModel
@@ -60,7 +61,7 @@ def calibrate_sigma(config: Config, problem: Problem) -> Overrides:
     if not (unit > 0 and 0 < sensitivity < np.inf):
         return {}
     sigma = np.clip(OUTPUT_NOISE * unit / sensitivity, MIN_SIGMA, MAX_DEFAULT_SIGMA)
-    return {"sigma": float(f"{sigma:.2g}")}
+    return {"sigma": round_significant(sigma, 2)}
 
 
 def _record_episode(runner: TrialRunner, policy: Policy, index: int) -> list[Floats]:

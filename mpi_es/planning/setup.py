@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 from mpi_es.callbacks.tensorboard import require_tensorboard
 from mpi_es.config.schema import Config
-from mpi_es.planning.calibration import (
-    describe_choices,
-)
+from mpi_es.planning.calibration import describe_choices
 from mpi_es.planning.memory import require_memory, require_shared_state_memory
 from mpi_es.problems.base import Problem
-from mpi_es.problems.fidelity import get_prepared_settings
 from mpi_es.strategies.loading import is_auto
 
 
@@ -31,7 +28,7 @@ class Setup(NamedTuple):
     def prepare(self) -> "Setup":
         """Compile and check the back ends, which decides the available fidelity levels."""
         notes = self.problem.prepare()
-        config = replace(self.config, **get_prepared_settings(self.problem.fidelity_levels))
+        config = replace(self.config, cheap_substeps=self.problem.fidelity_levels[0].key)
         if is_auto(config.algo):
             notes += describe_choices(config, self.calibrated)
         return self._replace(config=config, notes=self.notes + notes)

@@ -9,6 +9,7 @@ from mpi_es.config.parsing import Overrides, parse
 from mpi_es.config.schema import OBJECTIVE_PROBLEM, Config
 from mpi_es.config.values import abbreviate_repeats
 from mpi_es.errors import UserError
+from mpi_es.formats import round_significant
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.spaces import require_same_spaces
 from mpi_es.problems.base import Problem
@@ -55,7 +56,7 @@ def reduce_step_sizes(config: Config, fixed_names: set[str]) -> Config:
         return config
     values = config.get_strategy_settings()
     for name in values.keys() & STEP_SIZE_FACTORS.keys() - fixed_names:
-        values[name] = float(f"{values[name] * STEP_SIZE_FACTORS[name]:.4g}")
+        values[name] = round_significant(values[name] * STEP_SIZE_FACTORS[name], 4)
     return replace(config, strategy_values=values)
 
 

@@ -99,6 +99,7 @@ class ModuleModel(PolicyModel):
         return measure_derivatives(self._network, parameters, inputs.astype(self.input_dtype), rng)
 
     def limit_threads(self) -> AbstractContextManager[None]:
+        self._require_torch()
         from mpi_es.policies.modules.network import use_one_thread
 
         return use_one_thread()

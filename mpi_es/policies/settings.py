@@ -29,11 +29,7 @@ class PolicySettings(SettingsGroup):
         ValueType(_parse_policy, "NAME"),
         f"{', '.join(DEFAULT_HIDDEN)}, or the MODULE:FACTORY of a torch.nn.Module (images: cnn)",
     )
-    hidden: tuple[int, ...] = setting(
-        (),
-        list_of(count(1), min_length=0),
-        "hidden layer widths",
-    )
+    hidden: tuple[int, ...] = setting((), list_of(count(1), min_length=0), "hidden layer widths")
     bias: bool = setting(True, SWITCH, "give each layer biases")
     normalise: bool = setting(
         True, SWITCH, "standardize and clip observations (a pretrained module: off)"

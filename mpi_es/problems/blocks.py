@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpi_es.arrays import Float32s, Floats, Ints, Perturbation, Shapes
+from mpi_es.arrays import Float32s, Floats, Ints, Perturbation, Shapes, create_zero_perturbations
 from mpi_es.errors import UserError
 from mpi_es.problems.backends.base import Poll, SteppedEpisode
 from mpi_es.problems.backends.batched import run_block
@@ -22,10 +22,7 @@ class IdenticalMembers:
     shapes: Shapes
 
     def get_perturbations(self, indices: Ints) -> list[Perturbation]:
-        return [
-            tuple(np.zeros((len(indices), *[1] * (len(shape) - 1), n), np.float32) for n in shape)
-            for shape in self.shapes
-        ]
+        return create_zero_perturbations(self.shapes, len(indices))
 
 
 class BlockRunner:

@@ -57,7 +57,6 @@ class ControlProblem(Problem):
             )
         self._exit_stack, self._blocks = ExitStack(), BlockRunner(environments)
         for environment in environments:
-            environment.set_policy_model(model)
             self._exit_stack.callback(environment.close)
         self._exit_stack.enter_context(model.limit_threads())
         self._exit_stack.callback(self._blocks.close)

@@ -3,7 +3,7 @@
 A level's key is its number of dynamics evaluations per action, or 0 for exact physics.
 """
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 from mpi_es.formats import format_plural
@@ -78,8 +78,3 @@ def get_fidelity_notes(overrides: Mapping[str, Any], config: Mapping[str, Any]) 
     if overrides.get("rk4_substeps") and not config["rk4_substeps"]:
         return ["--rk4-substeps is ignored: RK4 steps only follow cheaper approximate steps"]
     return []
-
-
-def get_prepared_settings(levels: Sequence[FidelityLevel]) -> dict[str, Any]:
-    """The settings to store for the levels that a prepared problem offers."""
-    return {"cheap_substeps": levels[0].key}

@@ -25,8 +25,9 @@ def create_policy_model(
     saved_model: PolicyModel | None = None,
     draft_model: PolicyModel | None = None,
 ) -> PolicyModel:
-    """`saved_model` describes a saved policy, which must act as it was trained.
+    """Return the model, and give it to the `environments`.
 
+    `saved_model` describes a saved policy, which must act as it was trained.
     `draft_model` may hold a user's module, so that its factory is called only once.
     """
     model = _create_model(config, environments, saved_model)
@@ -37,6 +38,8 @@ def create_policy_model(
             f"--input-weights has {len(config.input_weights)} numbers, and an observation of "
             f"{config.env[0]} has {model.observation_size}. Give at most that many."
         )
+    for environment in environments:
+        environment.set_policy_model(model)
     return model
 
 

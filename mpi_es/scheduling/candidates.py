@@ -29,8 +29,7 @@ class CandidateScheduler(Scheduler):
         super().__init__([create_search()])
         self.evaluated_search.restart(0, create_mean(0))
         self._create_search, self._create_mean = create_search, create_mean
-        # The paused leading search in an odd time slice, and the dropped search in an even one.
-        self._inactive_search: Search | None = None
+        self._paused_search: Search | None = None  # the leading search, while a candidate runs
         self._slice_index, self._stagnant_count = np.zeros((), np.int64), np.zeros((), np.int64)
         self._slice_state = {
             "counters/turn": self._slice_index,
@@ -44,16 +43,16 @@ class CandidateScheduler(Scheduler):
     @property
     def state(self) -> State:
         state = super().state | self._slice_state
-        if search := self._inactive_search:
+        if search := self._paused_search:
             state |= nest_state(incumbent=search.state | {"decoded_mean": search.strategy.mean})
         return state
 
     def load_state(self, saved: State) -> None:
         super().load_state(saved)
         restore_state(self._slice_state, saved)
-        if inactive_state := extract_group(saved, "incumbent"):
-            self._inactive_search = self._create_search()
-            self._inactive_search.load_state(inactive_state)
+        if self.is_candidate_running:
+            self._paused_search = self._create_search()
+            self._paused_search.load_state(extract_group(saved, "incumbent"))
 
     def get_final_policy(self) -> EvaluatedPolicy:
         return self._get_leading_search().get_mean_policy(self.counters.generation)
@@ -74,25 +73,21 @@ class CandidateScheduler(Scheduler):
         if not 0 < factor * search.config.restart_after <= stagnant_count:
             return
         if self.is_candidate_running:
-            self._activate_search(self._get_leading_search())
+            self.searches, self._paused_search = [self._get_leading_search()], None
             search.horizon.grow_after_stagnation(best_score)
         else:
             index = int(self._slice_index) // 2 + 1
-            self._activate_search(self._create_search())
+            self.searches, self._paused_search = [self._create_search()], search
             self.evaluated_search.restart(index, self._create_mean(index))
         increment(self._slice_index, 1)
         self._stagnant_count[()] = 0
 
     def _get_leading_search(self) -> Search:
-        running, paused = self.evaluated_search, self._inactive_search
-        if not (self.is_candidate_running and paused):
+        running, paused = self.evaluated_search, self._paused_search
+        if not paused:
             return running
         is_overtaken = running.stagnation.smoothed_fitness > paused.stagnation.smoothed_fitness
         return running if is_overtaken else paused
-
-    def _activate_search(self, search: Search) -> None:
-        if search is not self.evaluated_search:
-            self._inactive_search, self.searches = self.evaluated_search, [search]
 
     def _get_fidelity_threshold(self, findings: Findings) -> float:
         """Without a target, an exploit within `cheap_tolerance` would stall the exact score."""

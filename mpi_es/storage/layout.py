@@ -40,6 +40,8 @@ def apply_checkpoint(file: h5py.File, checkpoint: Checkpoint) -> None:
     _write_attributes(file, {"format_version": FORMAT_VERSION})
     for path, attributes in checkpoint.attributes.items():
         _write_attributes(file.require_group(path), attributes)
+    if "state" in file and checkpoint.arrays:
+        _remove_obsolete_state(file, checkpoint)
     written: dict[int, h5py.Dataset] = {}
     for path, array in checkpoint.arrays.items():
         if not is_shared(array):
@@ -60,6 +62,16 @@ def rebuild_file(source: h5py.File, target: h5py.File, checkpoint: Checkpoint) -
     _copy_tables(source, target, checkpoint)
     apply_checkpoint(target, checkpoint)
     _copy_user_objects(source, target)
+
+
+def _remove_obsolete_state(file: h5py.File, checkpoint: Checkpoint) -> None:
+    """Remove the arrays that the state no longer has, so that a resume does not load them."""
+    names: list[str] = []
+    file["state"].visit_links(names.append)
+    for path in sorted({f"state/{name}" for name in names} - checkpoint.arrays.keys()):
+        # A resume without its callbacks keeps their state for a later one.
+        if isinstance(file[path], h5py.Dataset) and not path.startswith("state/callbacks/"):
+            del file[path]
 
 
 def _copy_tables(source: h5py.File, target: h5py.File, checkpoint: Checkpoint) -> None:

@@ -8,46 +8,22 @@ from mpi_es.config.values import choice, count, number
 from mpi_es.strategies.registry import BUILTIN_STRATEGIES
 from mpi_es.strategies.settings import StrategySettings
 
-__all__ = [
-    "ARS",
-    "CEM",
-    "CMAES",
-    "GA",
-    "LMMAES",
-    "NES",
-    "PGPE",
-    "SNES",
-    "STRATEGIES",
-    "Auto",
-    "FullCEM",
-    "GaussianStrategy",
-    "Population",
-    "Ranking",
-    "SepCMAES",
-    "Strategy",
-    "StrategySettings",
-    "choice",
-    "count",
-    "number",
-    "setting",
-]
-
 if TYPE_CHECKING:
-    from mpi_es.strategies.ars import ARS
-    from mpi_es.strategies.auto import Auto
-    from mpi_es.strategies.base import Strategy
-    from mpi_es.strategies.cem import CEM
-    from mpi_es.strategies.cem_full import FullCEM
-    from mpi_es.strategies.cmaes import CMAES
-    from mpi_es.strategies.ga import GA
-    from mpi_es.strategies.gaussian import GaussianStrategy
-    from mpi_es.strategies.lm_maes import LMMAES
-    from mpi_es.strategies.nes import NES
-    from mpi_es.strategies.pgpe import PGPE
-    from mpi_es.strategies.population import Population
-    from mpi_es.strategies.ranking import Ranking
-    from mpi_es.strategies.sep_cmaes import SepCMAES
-    from mpi_es.strategies.snes import SNES
+    from mpi_es.strategies.ars import ARS as ARS
+    from mpi_es.strategies.auto import Auto as Auto
+    from mpi_es.strategies.base import Strategy as Strategy
+    from mpi_es.strategies.cem import CEM as CEM
+    from mpi_es.strategies.cem_full import FullCEM as FullCEM
+    from mpi_es.strategies.cmaes import CMAES as CMAES
+    from mpi_es.strategies.ga import GA as GA
+    from mpi_es.strategies.gaussian import GaussianStrategy as GaussianStrategy
+    from mpi_es.strategies.lm_maes import LMMAES as LMMAES
+    from mpi_es.strategies.nes import NES as NES
+    from mpi_es.strategies.pgpe import PGPE as PGPE
+    from mpi_es.strategies.population import Population as Population
+    from mpi_es.strategies.ranking import Ranking as Ranking
+    from mpi_es.strategies.sep_cmaes import SepCMAES as SepCMAES
+    from mpi_es.strategies.snes import SNES as SNES
 
     STRATEGIES: dict[str, type[Strategy]]
 
@@ -59,6 +35,8 @@ _MODULES = {
     "Strategy": f"{__name__}.base",
     **{path.partition(":")[2]: path.partition(":")[0] for path in BUILTIN_STRATEGIES.values()},
 }
+__all__ = ["STRATEGIES", "StrategySettings", "choice", "count", "number", "setting"]
+__all__ += list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

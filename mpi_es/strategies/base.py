@@ -206,11 +206,8 @@ class Strategy(StrategyHooks):
         # An integer's deviation never shrinks, so it cannot indicate convergence.
         if (has_restarts := self.settings.restarts > 0) or self._space.is_integer.any():
             self._monitor = ProgressMonitor(self._space, self.population, has_restarts)
-        had_frame, mean = bool(self._frame.state), self._frame.reset(self._initial_mean)
-        if had_frame:  # otherwise a resume would load the frame's stale arrays from the run file
-            self._frame.allocate()
         self.state = {
-            "mean": mean,
+            "mean": self._frame.reset(self._initial_mean),
             "generation": np.zeros((), np.int64),
             "flat_generations": np.zeros((), np.int64),
             "restarts": np.array(restart_count, np.int64),

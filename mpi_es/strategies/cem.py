@@ -3,6 +3,7 @@
 import numpy as np
 
 from mpi_es.arrays import Floats, State
+from mpi_es.formats import round_significant
 from mpi_es.strategies.gaussian import MAX_SIGMA, GaussianStrategy
 from mpi_es.strategies.population import NoisePopulation
 from mpi_es.strategies.ranking import Ranking, compute_truncation_weights
@@ -29,7 +30,7 @@ class CEM(GaussianStrategy):
             "population": population,
             "sigma": sigma,
             "elite": max(0.1, 1 / population),
-            "extra_variance": float(f"{(sigma / 5) ** 2:.4g}"),
+            "extra_variance": round_significant((sigma / 5) ** 2, 4),
             "extra_variance_decay": 0.0,
         }
 

@@ -6,12 +6,7 @@ from mpi_es.arrays import State
 from mpi_es.strategies.gaussian import FIXED_SIGMA_FRACTION, GaussianStrategy
 from mpi_es.strategies.population import NoisePopulation, PerturbedPopulation
 from mpi_es.strategies.ranking import Ranking
-from mpi_es.strategies.settings import (
-    StrategySettings,
-    Values,
-    count_elites,
-    require_elite,
-)
+from mpi_es.strategies.settings import StrategySettings, Values, count_elites, require_elite
 
 
 class GA(GaussianStrategy):

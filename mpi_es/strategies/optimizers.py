@@ -7,6 +7,7 @@ import numpy as np
 
 from mpi_es.arrays import Floats, State, increment
 from mpi_es.errors import UserError
+from mpi_es.formats import round_significant
 from mpi_es.jit import kernel
 from mpi_es.strategies.settings import StrategySettings, Values
 
@@ -24,7 +25,7 @@ def get_defaults(
     optimizer = overrides.get("optimizer", optimizer)
     max_speed = overrides.get("max_speed") or sigma * math.sqrt(dim) / 8
     rates = {"sgd": sgd_rate, "adam": 0.3 * sigma, "clipup": max_speed / 2}
-    rate = overrides.get("learning_rate", float(f"{rates[optimizer]:.4g}"))
+    rate = overrides.get("learning_rate", round_significant(rates[optimizer], 4))
     return {
         "optimizer": optimizer,
         "learning_rate": rate,

@@ -22,13 +22,7 @@ from mpi_es.planning.resumption import RUN_CRITERIA
 from mpi_es.planning.warm_start import create_origin
 from mpi_es.storage import FILE_NAME
 from mpi_es.storage.reader import Run
-from mpi_es.sweep.grid import (
-    SWEEP_SETTINGS,
-    Axis,
-    create_flags,
-    format_run_name,
-    parse_grid,
-)
+from mpi_es.sweep.grid import SWEEP_SETTINGS, Axis, create_flags, format_run_name, parse_grid
 from mpi_es.training.run_directory import has_failed_at_start
 
 LAUNCH_SETTINGS = (
@@ -144,6 +138,5 @@ def _check_settings(
         config = setup.prepare().config
     # A default population would grow with the rank count of the run's group.
     values = config.to_dict()
-    names = ("population", "algo", *setup.calibrated) if setup.calibrated else ("population",)
-    overrides = overrides | {name: values[name] for name in names}
+    overrides = overrides | {name: values[name] for name in ("population", *setup.calibrated)}
     return CheckedSettings(overrides, config, MEASURED_SETTINGS.intersection(setup.calibrated))

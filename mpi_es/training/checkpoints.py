@@ -39,9 +39,8 @@ class Checkpointer:
     def start(self, training: TrainingState) -> None:
         self._training, task_count = training, len(training.problem.names)
         self._start_history_buffer()
-        self._evaluations = RowBuffer(
-            create_evaluation_dtype(task_count), training.evaluation_count
-        )
+        row_count = training.evaluator.evaluation_count
+        self._evaluations = RowBuffer(create_evaluation_dtype(task_count), row_count)
         self._submit("running", "").result()
         self._generation_start, self._saving_seconds = time.monotonic(), 0.0
         self._has_started = True

@@ -14,7 +14,7 @@ from mpi_es.callbacks.tensorboard import TensorBoardCallback
 from mpi_es.config.parsing import Overrides
 from mpi_es.distributed.communicator import Communicator
 from mpi_es.distributed.compilation import report_compilation
-from mpi_es.distributed.executor import create_executor
+from mpi_es.distributed.executor import RolloutExecutor
 from mpi_es.distributed.shared_noise import SharedNoise
 from mpi_es.distributed.shared_vectors import run_and_share
 from mpi_es.distributed.startup import INSTALL_HINT
@@ -102,7 +102,7 @@ class Job:
                 lambda: precompile_update(config.algo, problem.observation_size > 0)
             )
         noise = SharedNoise(communicator, config.seed, count_noise_values(config, problem))
-        executor = create_executor(communicator, problem, stop_monitor, config)
+        executor = RolloutExecutor(communicator, problem, stop_monitor, config)
         previous = saved.attributes if saved else {}
         output, hosts = RunOutput(CallbackGroup()), gather_hosts(communicator)
         if communicator.rank == 0:

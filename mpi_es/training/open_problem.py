@@ -13,7 +13,7 @@ from mpi_es.arrays import Floats, Ints
 from mpi_es.config import parsing
 from mpi_es.config.schema import Config
 from mpi_es.distributed.communicator import Communicator
-from mpi_es.distributed.executor import RolloutExecutor, StopRequested, create_executor
+from mpi_es.distributed.executor import RolloutExecutor, StopRequested
 from mpi_es.distributed.startup import join_job
 from mpi_es.distributed.synchronization import compute_checksum
 from mpi_es.errors import UserError
@@ -120,7 +120,7 @@ def open_problem(
         problem = create_problem(resolved, collects_descriptors=True, saved_model=saved_model)
         with closing(problem):
             communicator.run_on_node_roots_first(problem.prepare)
-            executor = create_executor(communicator, problem, stop_monitor, resolved)
+            executor = RolloutExecutor(communicator, problem, stop_monitor, resolved)
             try:
                 yield DistributedProblem(resolved, problem, communicator, executor)
                 return

@@ -8,6 +8,7 @@ import socket
 import sys
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ LIBRARIES = ("numpy", "numba", "gymnasium", "mujoco", "h5py", "mpi4py")
 CPU_INFO_PATH = Path("/proc/cpuinfo")
 # Linux names the model in different fields on x86, on POWER and on ARM.
 CPU_MODEL_FIELDS = (("model name",), ("cpu",), ("CPU implementer", "CPU part"))
+
+_get_version = cache(metadata.version)  # each run of a sweep would parse the metadata again
 
 HostsByCpu = dict[str, list[str]]  # CPU model -> host names
 
@@ -38,7 +41,7 @@ def collect_provenance(
 ) -> dict[str, Any]:
     """The command and the date are the first launch's, and `hosts` has an entry per launch."""
     versions = {"mpi_es": mpi_es.__version__, "python": platform.python_version()}
-    versions |= {name: metadata.version(name) for name in LIBRARIES} | {"mpi": communicator.library}
+    versions |= {name: _get_version(name) for name in LIBRARIES} | {"mpi": communicator.library}
     if torch := sys.modules.get("torch"):
         versions["torch"] = str(torch.__version__)
     command = shlex.join(["python", *sys.orig_argv[1:]])

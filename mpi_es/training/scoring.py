@@ -13,7 +13,7 @@ from mpi_es.config.fields import format_flag
 from mpi_es.config.parsing import Overrides, parse
 from mpi_es.config.schema import Config
 from mpi_es.distributed.communicator import Communicator
-from mpi_es.distributed.executor import StopRequested, create_executor
+from mpi_es.distributed.executor import RolloutExecutor, StopRequested
 from mpi_es.distributed.shared_vectors import run_and_share
 from mpi_es.distributed.startup import join_job
 from mpi_es.distributed.stop_signals import StopSignalMonitor
@@ -75,7 +75,7 @@ def _evaluate_run(
         if config.vary:  # a new sample for every episode
             tasks = problem.sample_tasks(Stream.HELD_OUT_DRAWS, 0, count)
             seeds = np.tile(seeds, len(problem.names))[:, None]
-        executor = create_executor(communicator, problem, stop_monitor, config)
+        executor = RolloutExecutor(communicator, problem, stop_monitor, config)
         [(records, _)] = executor.run_episodes([source.create_batch(policy, tasks, seeds)])
     records["return"] *= get_sign(config.minimize)
     results = []

@@ -66,10 +66,6 @@ class TrainingState:
         return sum(search.strategy.population for search in self.scheduler.searches)
 
     @property
-    def evaluation_count(self) -> int:
-        return self.evaluator.evaluation_count
-
-    @property
     def state(self) -> State:
         """Everything that a resume needs."""
         return (

@@ -12,10 +12,12 @@ from mpi_es.config.schema import Config
 from mpi_es.evaluation.outcome import Findings
 from mpi_es.planning.planner import resolve_setup
 from mpi_es.planning.warm_start import create_origin
-from mpi_es.problems.records import name_columns
+from mpi_es.problems.control import ControlProblem
+from mpi_es.problems.records import RETURN, name_columns
 from mpi_es.scheduling.factory import create_scheduler
 from mpi_es.search.fidelity import MAX_MISMATCHES
 from mpi_es.search.horizon import Horizon
+from mpi_es.seeds import Stream
 from mpi_es.strategies import Auto
 from mpi_es.strategies.noise import Noise
 from tests.training.support import assert_bitwise_equal, format_flags
@@ -187,6 +189,31 @@ def test_resume_in_any_turn_is_bitwise_equal():
         actual = mpi_es.resume("parts", generations=generation)
     for group, name in (("history", "fitness"), ("history", "restarts"), ("state", "mean")):
         np.testing.assert_array_equal(actual.arrays(group)[name], expected.arrays(group)[name])
+
+
+def test_a_candidate_does_not_resume_with_the_recovery_state_of_another_search(monkeypatch):
+    run_episodes, generation = ControlProblem.run_episodes, [0]
+
+    class CountGenerations(mpi_es.Callback):
+        def on_generation(self, record):
+            generation[0] = record["generation"]
+
+    def invalidate_two_generations(self, batch, *arguments):
+        records = run_episodes(self, batch, *arguments)
+        if batch.stream == Stream.SEARCH and generation[0] in (1, 2):
+            records[:, RETURN] = np.nan
+        return records
+
+    monkeypatch.setattr(ControlProblem, "run_episodes", invalidate_two_generations)
+    settings, callbacks = TURNS | {"restart_after": 4}, [CountGenerations()]
+    expected = mpi_es.train(settings, generations=12, callbacks=callbacks)
+    assert expected.history["restarts"][3] == 0 < expected.history["restarts"].max()
+    generation[0] = 0
+    actual = mpi_es.train(settings, generations=4, callbacks=callbacks)
+    assert "frame/recovery_scale" in actual.arrays("state")
+    for generation_count in range(6, 13, 2):
+        actual = mpi_es.resume(actual.folder, generations=generation_count, callbacks=callbacks)
+    np.testing.assert_array_equal(actual.history["fitness"], expected.history["fitness"])
 
 
 @pytest.mark.mpi

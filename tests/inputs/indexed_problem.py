@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from mpi_es.distributed.executor import RolloutExecutor
+from mpi_es.distributed.settings import ExecutorSettings
 from mpi_es.distributed.startup import join_job
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch, Task
@@ -37,7 +38,7 @@ def create_batch(episode_count):
 def open_executor(problem, notes=None, comm=None, **options):
     """Yields the stop monitor and a function from an episode count to (records, moments)."""
     with join_job(comm=comm) as (communicator, stop_monitor):
-        executor = RolloutExecutor(communicator, problem, stop_monitor, **options)
+        executor = RolloutExecutor(communicator, problem, stop_monitor, ExecutorSettings(**options))
         if notes is not None:
             executor.on_note = notes.append
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mpi_es.arrays import Float32s, Perturbation
+from mpi_es.arrays import Float32s, Perturbation, create_zero_perturbations
 from mpi_es.policies.modules.network import ModuleNetwork
 
 FINITE_DIFFERENCE_SIGMA = 1e-5
@@ -108,7 +108,7 @@ def measure_derivatives(
     """Return each input row's outputs, and their change per unit of sigma under random noise."""
     pairs = []
     for row in inputs:
-        perturbations = _create_zero_perturbations(network)
+        perturbations = create_zero_perturbations(network.tensor_shapes, 2)
         for perturbation in perturbations:  # the first member stays unperturbed
             for factor in perturbation:
                 factor[1] = rng.standard_normal(factor.shape[1:], np.float32)
@@ -119,17 +119,12 @@ def measure_derivatives(
     return outputs, (perturbed_outputs - outputs) / FINITE_DIFFERENCE_SIGMA
 
 
-def _create_zero_perturbations(network: ModuleNetwork) -> list[Perturbation]:
-    """Return zero perturbations of matrix rank 1 for two members."""
-    return [
-        tuple(np.zeros((2, *[1] * (len(shape) - 1), length), np.float32) for length in shape)
-        for shape in network.tensor_shapes
-    ]
-
-
 def find_vmap_incompatibility(network: ModuleNetwork, input_dtype: type) -> str | None:
     """Return why `torch.vmap` cannot run the module (`nn.LSTM`, a branch on a value), or None."""
-    perturbations, shapes = _create_zero_perturbations(network), network.tensor_shapes
+    perturbations, shapes = (
+        create_zero_perturbations(network.tensor_shapes, 2),
+        network.tensor_shapes,
+    )
     mean = np.zeros(sum(map(math.prod, shapes)), np.float32)  # never written, so it takes no memory
     inputs: np.ndarray = np.zeros((2, math.prod(network.spec.input_shape)), input_dtype)
     try:
