@@ -1,6 +1,7 @@
 """Measure a benchmark's missing cases, or generate the tables of docs/results.md."""
 
 import argparse
+import os
 import signal
 import sys
 from pathlib import Path
@@ -39,4 +40,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    os.environ.setdefault("MUJOCO_GL", "disable")  # Or importing dm_control opens a display.
     main()

@@ -1,11 +1,14 @@
 """Fixtures that run the real program, alone or under a real mpirun."""
 
+import functools
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -20,6 +23,28 @@ os.environ.update(
     PYTHONPATH=os.pathsep.join((str(ROOT), str(ROOT / "tests" / "inputs"))),
 )
 sys.path.append(str(ROOT / "tests" / "inputs"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def share_noise_blocks():
+    """Fill each small noise block once, since that takes a third of a short in-process run."""
+    from mpi_es.distributed import shared_noise
+
+    fill_block = shared_noise.fill_block
+
+    @functools.lru_cache(maxsize=8)
+    def create_block(size, seed):
+        fill_block(block := np.empty(size, np.float32), seed)
+        return block
+
+    def copy_block(block, seed, part_index, part_count):
+        if part_count > 1 or block.nbytes > 2**25:
+            fill_block(block, seed, part_index, part_count)
+        else:
+            block[:] = create_block(len(block), seed)
+
+    with mock.patch.object(shared_noise, "fill_block", copy_block):
+        yield
 
 
 @pytest.fixture

@@ -62,6 +62,7 @@ def get_anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+@pytest.mark.slow
 def test_the_readmes_sweep_becomes_a_table_a_figure_a_video_and_an_onnx_file(tmp_path):
     output = run_commands(ROOT / "README.md", tmp_path)
     assert len(re.findall(r"^algo=(pgpe|cmaes),seed=\d .*finished", output, re.MULTILINE)) == 6
@@ -83,6 +84,7 @@ def test_getting_started_trains_sweeps_and_uses_a_policy_for_its_own_task(tmp_pa
     run_snippets(page, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["settings", "training", "clusters", "tetris", "analysis", "extending", "sweeps"]
 )
@@ -106,6 +108,7 @@ def test_the_page_on_large_policies_runs(tmp_path):
     run_snippets(page, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_snippets_on_extending_run(tmp_path):
     assert run_snippets(ROOT / "docs" / "extending.md", tmp_path).count("results in") == 4
 

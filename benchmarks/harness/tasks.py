@@ -1,6 +1,5 @@
 """The tasks, and the held-out score in plain Gymnasium that every method gets."""
 
-import os
 import shlex
 from collections.abc import Callable
 from statistics import fmean
@@ -9,8 +8,6 @@ from typing import Any
 import gymnasium
 
 from benchmarks.harness import ROOT
-
-os.environ.setdefault("MUJOCO_GL", "disable")  # Otherwise, importing dm_control opens a display.
 
 # Held-out seeds are above those of any training episode, and within the 32 bits of dm_control.
 FIRST_HELD_OUT_SEED = 2**31

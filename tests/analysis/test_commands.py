@@ -67,6 +67,7 @@ def test_commands_import_only_what_they_need(program, copy_run, arguments, forbi
     assert "mpi_es" in imported and not imported & {"mpi4py", *forbidden}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
@@ -94,6 +95,7 @@ def test_only_displayed_columns_are_read(cli, get_trained_run, monkeypatch, argu
     assert cli(command, *runs, *flags)[0] == 0 and read == expected
 
 
+@pytest.mark.slow
 def test_live_run_is_readable_from_its_first_checkpoint(cli, tmp_path, monkeypatch):
     save_checkpoint, snapshots = CheckpointWriter.save, []
 

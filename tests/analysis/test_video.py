@@ -41,6 +41,7 @@ def test_mujoco_renders_without_a_display(program, get_trained_run, tmp_path):
     assert not process.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "flags"),
     [("NestedRobot-v0", ()), ("NestedRobot-v0", ("--camera", "follow")), ("OwnRenderer-v0", ())],
@@ -74,6 +75,7 @@ def test_only_mujoco_needs_opengl(cli, get_trained_run, monkeypatch):
     assert cli("video", get_trained_run("cartpole"), "--seconds", 0.1, "-o", "a.gif")[0] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "camera", "is_visible"),
     [

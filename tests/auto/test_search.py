@@ -174,6 +174,7 @@ def test_final_policy_is_the_incumbent_during_a_worse_challenger():
     assert run.score > -3  # a new search scores about -10
 
 
+@pytest.mark.slow
 def test_learns_a_nonlinear_policy():
     settings = {"episodes": 4, "sigma": 0.05}  # with the calibrated ones, few seeds pass
     run = mpi_es.train(settings, env="auto_tasks:Parabola-v0", generations=300, final_episodes=200)

@@ -7,7 +7,13 @@ import pytest
 import mpi_es
 from mpi_es.planning.preset_files import list_presets
 from mpi_es.strategies import STRATEGIES
-from tests.training.support import PENDULUM, SPHERE, assert_bitwise_equal, format_flags
+from tests.training.support import (
+    ALL_STRATEGIES,
+    PENDULUM,
+    SPHERE,
+    assert_bitwise_equal,
+    format_flags,
+)
 
 SHORT_RUN = {
     "generations": 2,
@@ -34,7 +40,7 @@ def assert_same_run(cli, *arguments):
     assert cli("config", "flags")[1] == cli("config", "file")[1]
 
 
-@pytest.mark.parametrize("algo", STRATEGIES)
+@pytest.mark.parametrize("algo", ALL_STRATEGIES)
 def test_printed_config_reproduces_every_strategy(cli, algo):
     assert_same_run(cli, *format_flags(SPHERE), "--algo", algo, "--generations", 3)
 

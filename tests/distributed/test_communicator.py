@@ -64,6 +64,7 @@ def test_a_long_checkpoint_is_not_cut_short(mpi):
     run_checks(mpi, 2, "check_long_checkpoint")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
 def test_open_mpi_runs_with_ucx_as_its_only_window_component(mpi):
     flags = (*SPHERE_FLAGS, "--generations", 3, "--out", "run")
@@ -71,6 +72,7 @@ def test_open_mpi_runs_with_ucx_as_its_only_window_component(mpi):
     assert "Open MPI" in mpi_es.load_run(mpi.directory / "run").attrs["versions"]["mpi"]
 
 
+@pytest.mark.slow
 def test_two_trainings_run_on_split_communicators(mpi):
     run_checks(mpi, 3, "train_on_split_communicators")
     for seed in (0, 1):

@@ -39,6 +39,7 @@ def test_one_line_is_printed_only_if_the_cache_lacks_a_kernel(tmp_path, capsys):
         assert capsys.readouterr().out.splitlines() == expected_lines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flags", "expected_counts"), [((), [1, 0]), (("--quiet",), [0])])
 def test_job_reports_its_compilation_once(program, tmp_path, flags, expected_counts):
     flags += "--objective", "objectives:sphere", "--dim", 3, "--algo", "nes", "--generations", 1

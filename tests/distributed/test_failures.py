@@ -58,6 +58,7 @@ def test_an_error_on_one_rank_is_reported_once(mpi, location, entry_point):
         assert "--on-error skip" in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mpi", ["default", "openmpi", "two-nodes"], indirect=True)
 def test_an_error_on_every_rank_is_reported_once(mpi):
     output = start_faulty_job(mpi, "module", "step:all").expect_failure()
@@ -94,6 +95,7 @@ def test_open_mpis_launcher_with_mpich_is_rejected(mpi):
     assert output.count("does not match") == 1, output
 
 
+@pytest.mark.slow
 def test_64_mb_of_shared_memory_fits_a_small_policy_and_rejects_a_huge_one(mpi):
     prefix, flags = make_tmpfs_prefix("/dev/shm", "64m"), (*SPHERE_FLAGS, "--generations", 1)
     mpi.start_program(2, *flags, prefix=prefix).expect_success()

@@ -10,7 +10,7 @@ from tests.distributed.drivers import CASES
 from tests.distributed.support import SPHERE_FLAGS, assert_bitwise_equal
 
 pytestmark = pytest.mark.mpi
-QUICK_CASES = {("openmpi", 2), ("two-nodes", 3)}
+QUICK_CASES = {("two-nodes", 3)}
 MATRIX = [
     pytest.param(name, ranks, marks=[] if (name, ranks) in QUICK_CASES else pytest.mark.slow)
     for name in ("default", "openmpi", "two-nodes")

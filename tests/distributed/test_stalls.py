@@ -6,7 +6,7 @@ import pytest
 
 from mpi_es import load_run
 from mpi_es.distributed.control import ControlChannel
-from mpi_es.distributed.heartbeat import GREETING, HeartbeatLink, _accept_connections
+from mpi_es.distributed.heartbeat import HANDSHAKE, HeartbeatLink, _accept_connections
 from tests.distributed.support import SPHERE_FLAGS, assert_bitwise_equal, get_saved_generations
 
 
@@ -54,8 +54,8 @@ def test_a_connection_from_another_job_is_ignored():
         socket.create_connection(listener.getsockname()) as other_job,
         socket.create_connection(listener.getsockname()) as own_job,
     ):
-        other_job.sendall(GREETING.pack(b"a" * 16, 1))
-        own_job.sendall(GREETING.pack(b"b" * 16, 2))
+        other_job.sendall(HANDSHAKE.pack(b"a" * 16, 1))
+        own_job.sendall(HANDSHAKE.pack(b"b" * 16, 2))
         [(rank, connection)] = _accept_connections(listener, b"b" * 16, 1).items()
         connection.close()
     assert rank == 2

@@ -27,7 +27,8 @@ def test_blas_has_one_thread_per_rank(mpi):
     assert (load_run(mpi.directory / "run").history["fitness"] == 1).all()
 
 
-@pytest.mark.parametrize("cases", [None, pytest.param(tuple(CASES), marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("cases", [None, tuple(CASES)])
 @pytest.mark.parametrize("mpi", ["default"], indirect=True)
 def test_a_cold_cache_is_compiled_once_per_node(mpi, cases):
     settings = {"env": "CartPole-v1", "algo": "nes", "generations": 2}

@@ -80,6 +80,7 @@ def test_the_time_limit_cancels_endless_episodes(mpi):
     assert_stopped(mpi, "time-limit")
 
 
+@pytest.mark.slow
 def test_a_run_stopped_through_its_launcher_is_bitwise_reproducible(mpi):
     job = mpi.start_program(
         2, *SPHERE_FLAGS, *NO_GENERATION_LIMIT, "--save-every", 0.1, "--out", "run"

@@ -7,11 +7,11 @@ import pytest
 
 from mpi_es.arrays import copy_to_shared_vector
 from mpi_es.config.parsing import parse
-from mpi_es.planning.large_policy import create_noise_layout
 from mpi_es.planning.planner import resolve_setup
 from mpi_es.policies.normaliser import create_moments
 from mpi_es.problems.batch import Batch
 from mpi_es.problems.records import STATUS, STEPS
+from mpi_es.search.strategy_factory import create_noise_layout
 from mpi_es.seeds import Stream
 from mpi_es.strategies.low_rank_noise import LowRankPopulation
 

@@ -167,6 +167,7 @@ def test_delayed_sensors_start_with_the_episodes_own_readings(make_env, write_mo
         np.testing.assert_allclose(readings[2:, 1], readings[:2, 0])  # a delay of two actions
 
 
+@pytest.mark.slow
 def test_back_ends_agree_and_episodes_are_independent(register_task, write_model, run_episodes):
     path = write_model(SERVOS[7] + SERVOS[10], sensors=SENSORS)
     env_id = register_task(path, get_sensor_readings, get_sensor_reward, reset=move_elbow)

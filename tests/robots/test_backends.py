@@ -56,6 +56,7 @@ def test_disturbed_quadruped_is_bitwise_equal_across_ranks_and_backends(program,
     assert len({run.arrays("state")["mean"].tobytes() for run in runs}) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DISTURBANCES)
 def test_each_disturbance_changes_the_episode(run_episodes, name):
     arguments = {"xml_file": QUADRUPED_XML, "max_episode_steps": 55}

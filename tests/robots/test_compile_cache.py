@@ -85,6 +85,7 @@ def test_edit_to_a_callee_invalidates_the_cache(package, tmp_path):
     assert run_script(CALL_KERNEL, tmp_path, **cache) == (["22"], True)
 
 
+@pytest.mark.slow
 def test_unwritable_cache_falls_back_to_tmpdir_and_then_to_none(package, tmp_path):
     blocked = tmp_path / "blocked"
     blocked.touch()  # unlike directory permissions, a regular file also blocks root
@@ -97,6 +98,7 @@ def test_unwritable_cache_falls_back_to_tmpdir_and_then_to_none(package, tmp_pat
     assert run_script(CALL_KERNEL, tmp_path, **variables) == (["1"], True)
 
 
+@pytest.mark.slow
 def test_corrupt_cache_file_is_replaced(package, tmp_path):
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     run_script(CALL_KERNEL, tmp_path, **cache)

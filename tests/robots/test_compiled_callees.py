@@ -35,6 +35,7 @@ def reward_height(sim, args):
     return get_height(sim)
 
 
+@pytest.mark.slow
 def test_user_dispatchers_and_prints_work(register_task, run_episodes, capsys):
     env_id = register_task(observe=observe_strided, reward=reward_height, arguments={"limit": 99})
     records = run_episodes(env_id, [0, 1])

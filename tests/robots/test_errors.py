@@ -97,6 +97,7 @@ def test_partial_function_falls_back_to_gymnasium(register_task):
         create_simulator(env)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rollout", ["auto", "gymnasium"])
 @pytest.mark.parametrize("env_id", ["robot_tasks:Plate-v0", "HalfCheetah-v5"])
 @pytest.mark.parametrize(
@@ -123,6 +124,7 @@ def test_python_bindings_keep_their_error_handler(run_episodes, tmp_path):
         mujoco.mj_step(model, mujoco.MjData(model), 100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [None, pytest.param(2, marks=pytest.mark.mpi)])
 def test_fatal_error_during_training_leaves_a_checkpoint(program, tmp_path, ranks):
     path = write_plate_model(tmp_path, FATAL_MEMORY)

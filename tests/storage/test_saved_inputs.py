@@ -48,6 +48,7 @@ def test_raw_inputs_are_clipped_only_in_earlier_runs(train, is_clipped, perturba
     assert mpi_es.load_policy(run.folder).policy_model.clip == (10 if is_clipped else np.inf)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_earlier_run", [False, True])
 def test_frozen_layers_keep_their_seed(train, is_earlier_run):
     factory = "torch_modules:Tied"

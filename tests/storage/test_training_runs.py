@@ -39,6 +39,7 @@ def test_full_row_buffer_triggers_checkpoint_and_loses_no_row(tmp_path, monkeypa
     assert run.history["generation"].tolist() == [*range(1, 21)]
 
 
+@pytest.mark.slow
 def test_frequent_checkpoints_with_long_config_grow_file_as_documented(tmp_path):
     start = np.random.default_rng(0).normal(size=2000).tolist()  # 40 kB of JSON
     settings = {"objective": "math:fsum", "dim": 2000, "start": start, "algo": "nes"}

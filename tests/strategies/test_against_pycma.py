@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from mpi_es.strategies import CMAES
+from tests.training.support import mark_slow
 
 TARGET = 1e-8
 RUN_COUNT = 11
@@ -49,7 +50,7 @@ def count_pycma_evaluations(function, dim, seed):
 
 @pytest.mark.parametrize("dim", [10, pytest.param(40, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
-    "function", [compute_sphere, compute_rotated_ellipsoid, compute_rosenbrock]
+    "function", [compute_sphere, *mark_slow(compute_rotated_ellipsoid, compute_rosenbrock)]
 )
 def test_median_evaluation_count_is_close_to_pycmas(function, dim):
     seeds = range(1, RUN_COUNT + 1)

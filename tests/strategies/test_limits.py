@@ -17,6 +17,7 @@ def run_and_check(search, function, generations):
     return search
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ADAPTIVE_ALGOS)
 @pytest.mark.parametrize(("optimum", "offset"), [(0, 0), (1, 0), (1, 1000)])
 def test_state_stays_finite_after_convergence(algo, create_strategy, optimum, offset):
@@ -29,12 +30,14 @@ def test_state_stays_finite_after_convergence(algo, create_strategy, optimum, of
     np.testing.assert_allclose(search.mean, optimum, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["cmaes", "sep-cmaes"])
 def test_converges_despite_irrelevant_coordinates(algo, create_strategy):
     search = run_and_check(create_strategy(algo, np.ones(3)), lambda x: -np.abs(x[:, 0]), 4000)
     assert search.converged and abs(search.mean[0]) < 1e-6
 
 
+@pytest.mark.slow
 def test_unbounded_linear_function(algo, create_strategy):
     search = run_and_check(create_strategy(algo, 2, population=8), lambda x: x[:, 0], 1500)
     assert search.mean[0] > 5
@@ -53,6 +56,7 @@ def test_low_dimensions(algo, create_strategy, dim):
     np.testing.assert_allclose(search.mean, 1, atol=0.05)
 
 
+@pytest.mark.slow
 def test_a_thousand_dimensions(algo, create_strategy):
     generations = 5 if algo == "cem-full" else 45  # enough for cmaes to decompose
     search = run_and_check(

@@ -88,6 +88,7 @@ def test_second_job_is_rejected(cli, tmp_path):
     assert exit_code == 2 and "another job is writing" in stderr
 
 
+@pytest.mark.slow
 def test_signal_to_one_rank_stops_every_group(program, cli, tmp_path):
     arguments = (*SWEEP_FLAGS, "--grid", "objective_arg.mode=slow,signal,normal,other")
     for name in ("slow", "signal"):
@@ -105,6 +106,7 @@ def test_signal_to_one_rank_stops_every_group(program, cli, tmp_path):
         assert_bitwise_equal(directory, tmp_path / "alone")
 
 
+@pytest.mark.slow
 def test_failure_on_one_rank_of_a_group_is_reported_once(program, tmp_path):
     (tmp_path / "broken").touch()
     grid = ("--grid", "objective_arg.mode=broken,normal", "--population", 1024)

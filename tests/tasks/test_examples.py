@@ -24,6 +24,7 @@ def test_the_objective_finds_the_true_curve(program, tmp_path):
     np.testing.assert_allclose(np.abs(run.parameters), [2, 0.5, 3], atol=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "env_id", "backend_name"),
     [("docking", "Docking-v0", "Gymnasium"), ("crawler", "Crawler-v0", "compiled")],

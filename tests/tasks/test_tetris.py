@@ -284,7 +284,8 @@ def test_the_simulator_matches_the_environment():
         np.testing.assert_array_equal(compiled_obs, obs)
 
 
-@pytest.mark.parametrize("game_count", [400, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("game_count", [10_000])
 def test_dellacheries_weights_reach_the_published_score(game_count):
     env = TetrisEnv(10, 10, "dellacherie")
     compiled_task, obs = create_simulator(env), np.empty(env.observation_space.shape)

@@ -2,8 +2,10 @@
 
 import gymnasium
 import numpy as np
+import pytest
 
 from mpi_es.storage import PHASES
+from mpi_es.strategies.registry import BUILTIN_STRATEGIES
 
 SPHERE = {"objective": "objectives:sphere", "dim": 5}
 SHORT = {"preset": "none", "population": 8, "generations": 3, "final_episodes": 3}
@@ -16,6 +18,19 @@ HEURISTICS |= {
     "smoothing": 0.5,
     "input_weights": "2,1,1",
 }
+
+
+def mark_slow(*values):
+    """Return parameters that only `make test-slow` runs."""
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
+# The quick tests cover one strategy of each family: adaptive, gradient and covariance.
+QUICK_STRATEGIES = ("auto", "nes", "cmaes")
+ALL_STRATEGIES = [
+    *QUICK_STRATEGIES,
+    *mark_slow(*(name for name in BUILTIN_STRATEGIES if name not in QUICK_STRATEGIES)),
+]
 
 
 def format_flags(settings):

@@ -10,7 +10,7 @@ import pytest
 import mpi_es
 from mpi_es.strategies import CMAES
 from mpi_es.training import state
-from tests.training.support import SPHERE, assert_bitwise_equal, format_flags
+from tests.training.support import SPHERE, assert_bitwise_equal, format_flags, mark_slow
 
 
 class FailingCallback(mpi_es.Callback):
@@ -52,7 +52,7 @@ def test_a_half_updated_strategy_is_never_saved(train, monkeypatch, rollback_byt
     assert_bitwise_equal(mpi_es.resume("run", algo=FailingStrategy), train(settings))
 
 
-@pytest.mark.parametrize("failing_call", [1, 40, 41, 42, 43, 44, 45, 46, 47, 48, 49, 50])
+@pytest.mark.parametrize("failing_call", [1, 40, 45, *mark_slow(*range(41, 45), *range(46, 51))])
 def test_an_error_at_any_call_resumes_bitwise_equal(train, failing_call):
     calls = itertools.count()
 

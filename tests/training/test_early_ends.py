@@ -9,7 +9,7 @@ import pytest
 
 import mpi_es
 from mpi_es.formats import format_percentage
-from mpi_es.problems.records import Status, compute_early_end_fraction
+from mpi_es.problems.records import Status, compute_early_end_fraction, name_columns
 
 
 class EndsOnOddSeeds(gymnasium.Env):
@@ -59,7 +59,7 @@ def test_a_task_without_a_step_limit_has_no_fraction(cli, tmp_path):
 
 def test_each_task_has_its_own_limit_and_skipped_episodes_do_not_count():
     records = np.array([[[0, 3, 0], [0, 5, 0], [np.nan, 0, Status.FAILED]]] * 3)
-    assert compute_early_end_fraction(records, [5, 9, None]) == 3 / 4
+    assert compute_early_end_fraction(name_columns(records), [5, 9, None]) == 3 / 4
 
 
 def test_a_rare_early_end_is_not_rounded_away():

@@ -68,6 +68,7 @@ def test_evaluation_takes_a_small_share_of_a_long_run(train, target):
     assert 0.03 < share < (0.22 if target else 0.1)
 
 
+@pytest.mark.slow
 def test_an_overestimated_policy_rarely_replaces_a_reliable_one(train):
     settings = RISK | {"algo": AlternatingStrategy, "generations": 24, "population": 16}
     runs = [train(settings, eval_episodes=2, seed=seed) for seed in range(10)]

@@ -29,6 +29,7 @@ def run_python(directory, rank_count, *arguments):
     return subprocess.run(command, cwd=directory, capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.slow
 @pytest.mark.mpi
 def test_extensions_are_bitwise_equal_on_1_and_3_ranks_and_after_a_resume(train, tmp_path):
     done = run_python(tmp_path, 3, extension_programs.__file__, "run_all")

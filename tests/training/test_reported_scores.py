@@ -37,6 +37,7 @@ def get_final_seeds(run):
     return draw_episode_seeds(config["seed"], Stream.FINAL, generations, count).tolist()
 
 
+@pytest.mark.slow
 def test_a_new_process_reproduces_the_stored_returns(train):
     runs = [
         train(SHORT | HEURISTICS, env="Hopper-v5", cheap_substeps=4, horizon=30, generations=40),

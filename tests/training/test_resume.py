@@ -8,10 +8,17 @@ import pytest
 
 import mpi_es
 from mpi_es.strategies import STRATEGIES
-from tests.training.support import CARTPOLE, HEURISTICS, PENDULUM, SPHERE, assert_bitwise_equal
+from tests.training.support import (
+    ALL_STRATEGIES,
+    CARTPOLE,
+    HEURISTICS,
+    PENDULUM,
+    SPHERE,
+    assert_bitwise_equal,
+)
 
 
-@pytest.mark.parametrize("algo", STRATEGIES)
+@pytest.mark.parametrize("algo", ALL_STRATEGIES)
 def test_an_extension_with_every_heuristic_equals_a_straight_run(train, algo):
     settings = PENDULUM | HEURISTICS | {"algo": algo, "restart_after": 2, "sigma": 1e-3}
     settings |= {"horizon_growth": 0.5, "horizon": 20, "eval_episodes": 1}

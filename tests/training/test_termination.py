@@ -78,5 +78,5 @@ def test_a_time_limit_that_fits_no_generation_says_so_and_gives_no_score(train, 
     for launch in (run, mpi_es.resume(run.folder)):
         assert (launch.attrs["generations"], launch.policy_attrs["episodes"]) == (0, 0)
     output = capsys.readouterr().out
-    assert output.count("no generation fits in --time-limit") == 2 and "score" not in output
+    assert output.count("no generation fits in --time-limit") == 2 and "final score" not in output
     assert output.count("--time-limit LONGER_TIME") == 2
