@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from mpi_es.arrays import State, is_shared, split_range
+from mpi_es.arrays import State, extract_group, is_shared, split_range
 from mpi_es.storage import FORMAT_VERSION
 
 COPIED_ROW_COUNT = 2**10
@@ -40,7 +40,7 @@ def apply_checkpoint(file: h5py.File, checkpoint: Checkpoint) -> None:
     _write_attributes(file, {"format_version": FORMAT_VERSION})
     for path, attributes in checkpoint.attributes.items():
         _write_attributes(file.require_group(path), attributes)
-    if "state" in file and checkpoint.arrays:
+    if "state" in file and extract_group(checkpoint.arrays, "state"):
         _remove_obsolete_state(file, checkpoint)
     written: dict[int, h5py.Dataset] = {}
     for path, array in checkpoint.arrays.items():
