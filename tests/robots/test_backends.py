@@ -44,6 +44,7 @@ def test_builtin_task_reports_divergence(run_episodes):
 def test_disturbed_quadruped_is_bitwise_equal_across_ranks_and_backends(program, tmp_path):
     arguments = {"xml_file": QUADRUPED_XML, "max_episode_steps": 55, **DISTURBANCES}
     options = {"population": 6, "generations": 2, "eval_episodes": 1, "final_episodes": 1}
+    options["physics"] = "exact"  # only the compiled back end has approximate physics
     runs = [
         mpi_es.train(options, env=QUADRUPED, env_arg=arguments, rollout=x, out=tmp_path / x)
         for x in ("auto", "gymnasium")
