@@ -3,6 +3,7 @@
 import cma
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from mpi_es.strategies import CMAES
 from tests.training.support import mark_slow
@@ -52,6 +53,7 @@ def count_pycma_evaluations(function, dim, seed):
 @pytest.mark.parametrize(
     "function", [compute_sphere, *mark_slow(compute_rotated_ellipsoid, compute_rosenbrock)]
 )
+@threadpool_limits.wrap(1)  # BLAS threads spin when other tests use the cores
 def test_median_evaluation_count_is_close_to_pycmas(function, dim):
     seeds = range(1, RUN_COUNT + 1)
     median_count = np.median([count_evaluations(function, dim, seed) for seed in seeds])
