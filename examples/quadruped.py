@@ -23,12 +23,10 @@ def reset(sim, args):
     sim.state.yaw_rate = sim.random.uniform(-0.5, 0.5)
 
 
-def control(sim, args):
-    action = sim.last_action if args.action_delay else sim.action
-    return sim.default_ctrl + ACTION_SCALE * action
-
-
-def apply_push(sim, args):
+def apply_disturbances(sim, args):
+    if args.action_delay:
+        for i in range(len(sim.ctrl)):
+            sim.ctrl[i] = sim.default_ctrl[i] + ACTION_SCALE * sim.last_action[i]
     phase = sim.step_count % PUSH_INTERVAL
     for axis in range(2):
         if phase == 0:
@@ -86,11 +84,11 @@ mpi_es.register_mujoco(
     reward,
     terminated,
     reset=reset,
-    control=control,
-    before_step=apply_push,
+    before_step=apply_disturbances,
     arguments={"push_force": 0.0, "observation_noise": 0.0, "action_delay": False},
     state={"speed": 0.0, "yaw_rate": 0.0, "push": np.zeros(2)},
     keyframe="home",
+    action_scale=ACTION_SCALE,
     timestep=0.004,
     frame_skip=5,
     reset_noise_scale=0.0,

@@ -47,7 +47,7 @@ class GraphBuilder:
         return name
 
 
-def build_model(source: Policy) -> onnx.ModelProto:
+def build_model(source: Policy, metadata: dict[str, str]) -> onnx.ModelProto:
     if source.parameters.nbytes > MAX_PARAMETER_BYTES:
         raise UserError(
             f"{len(source.parameters):,} parameters exceed the 2 GB of an ONNX file. "
@@ -80,7 +80,7 @@ def build_model(source: Policy) -> onnx.ModelProto:
         producer_name="mpi_es",
         producer_version=mpi_es.__version__,
     )
-    helper.set_model_props(model, {"architecture": str(policy["architecture"])})
+    helper.set_model_props(model, {"architecture": str(policy["architecture"]), **metadata})
     return model
 
 

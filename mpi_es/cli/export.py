@@ -2,6 +2,7 @@ import argparse
 from typing import Any
 
 from mpi_es.analysis.output import write_atomically
+from mpi_es.analysis.text import escape_unprintable
 from mpi_es.cli.arguments import RUN_HELP, add_output_option
 from mpi_es.cli.reporting import report_output
 from mpi_es.storage import EXPORT_SUFFIXES
@@ -15,6 +16,7 @@ def add_command(commands: Any) -> None:
 
 
 def run_command(options: argparse.Namespace) -> None:
+    from mpi_es.analysis.robot_constants import list_robot_notes
     from mpi_es.storage.reader import Run
 
     run = Run(options.run)
@@ -24,3 +26,5 @@ def run_command(options: argparse.Namespace) -> None:
 
         export_policy(run, temporary_path, options.policy)
     report_output(output_path)
+    for note in list_robot_notes(run):
+        print(escape_unprintable(f"note: {note}"))

@@ -156,6 +156,7 @@ class Checkpointer:
         root = self._attributes | training.get_times()
         root |= {"status": status, "stop_reason": reason, "notes": json.dumps(self._notes)}
         root |= {"generations": training.generation, "env_steps": training.env_steps}
+        root["final_evaluation_steps"] = training.final_step_counter.step_count
         returns = best.held_out_returns
         policy: dict[str, Any] = {
             "score": best.estimate.mean,

@@ -16,6 +16,7 @@ from typing import Any
 import mpi_es
 from mpi_es.distributed.communicator import Communicator
 from mpi_es.planning.setup import Setup
+from mpi_es.problems.robots import describe_robots
 
 LIBRARIES = ("numpy", "numba", "gymnasium", "mujoco", "h5py", "mpi4py")
 CPU_INFO_PATH = Path("/proc/cpuinfo")
@@ -57,6 +58,7 @@ def collect_provenance(
         "nodes": communicator.node_count,
         "job_id": _get_job_id(),
         "rollout": setup.problem.backend_name,
+        "robots": json.dumps(describe_robots(setup.problem)),
         "notes": previous.get("notes", []),
     }
 

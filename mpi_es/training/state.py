@@ -20,6 +20,7 @@ from mpi_es.scheduling.factory import create_scheduler
 from mpi_es.scores import EvaluatedPolicy, get_sign
 from mpi_es.search.search import SearchRecord
 from mpi_es.strategies.noise import Noise
+from mpi_es.training.evaluation_steps import EvaluationStepCounter
 from mpi_es.training.timer import PhaseTimer
 
 MAX_ROLLBACK_BYTES = 2**22  # copying a larger strategy state in each generation costs too much
@@ -46,6 +47,7 @@ class TrainingState:
         self.evaluator = Evaluator(config, problem, scheduler.counters, initial_policy)
         self._origin_state = nest_state(origin=origin)
         self.final_policy: EvaluatedPolicy | None = None
+        self.final_step_counter = EvaluationStepCounter()
         self.state_lock, self.is_state_consistent = threading.RLock(), True
         self._generation_end_times = timer.get_totals()
         strategy_bytes = sum(

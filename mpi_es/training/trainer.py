@@ -17,6 +17,7 @@ from mpi_es.evaluation.series import Procedure
 from mpi_es.problems.batch import Batch
 from mpi_es.scores import get_sign
 from mpi_es.training.diagnostics import Diagnostics
+from mpi_es.training.evaluation_steps import EvaluationStepCounter
 from mpi_es.training.output import RunOutput
 from mpi_es.training.state import TrainingState
 
@@ -43,6 +44,7 @@ class Trainer:
             training.scheduler, get_sign(training.config.minimize), output.emit_note
         )
         self._has_drifted = False
+        self._step_counter = EvaluationStepCounter()
         self._has_user_callbacks = communicator.run_on_root(
             lambda: bool(output.callbacks.user_callbacks)
         )
@@ -86,6 +88,8 @@ class Trainer:
             # Ask: each search's members and seeds, and the evaluation episodes that are due.
             populations = scheduler.ask()
             procedure = self._evaluator.evaluate(scheduler.evaluated_search, populations[0])
+            previous_policy = self._evaluator.previous_launch_policy
+            procedure = self._step_counter.count_steps(procedure, previous_policy)
             batches = next(procedure, [])
 
             # Evaluate this rank's share of the episodes, and gather the records of all ranks.
@@ -127,6 +131,7 @@ class Trainer:
             record = training.update(populations, results, evaluation)
             record |= self._diagnostics.count_statuses([result.records for result in results])
             record["drifted"] = self._has_drifted
+            record["evaluation_steps"] = self._step_counter.pop_step_count()
             is_stop_requested = self._output.report_records(
                 evaluation_record, training.complete_generation(record)
             )
@@ -153,7 +158,7 @@ class Trainer:
         for procedure, share in ((final.select_policy(), 1 / 3), (final.score_policy(), 1)):
             monitor.deadline = deadline + share * GRACE_SECONDS
             try:
-                reason = self._run_procedure(procedure)
+                reason = self._run_procedure(training.final_step_counter.count_steps(procedure))
             except StopRequested as stop:
                 reason = str(stop)
             training.final_policy = final.policy
