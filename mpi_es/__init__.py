@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 from mpi_es.distributed.launcher import limit_threads
 
 if TYPE_CHECKING:
+    from mpi_es.analysis.api import Sweep as Sweep
+    from mpi_es.analysis.api import load_sweep as load_sweep
+    from mpi_es.analysis.api import plot_runs as plot_runs
     from mpi_es.callbacks.base import Callback as Callback
     from mpi_es.errors import UserError as UserError
     from mpi_es.jit import jitable as jitable
@@ -27,11 +30,14 @@ _EXPORT_MODULES = {
     "Problem": "problems.base",
     "Run": "storage.reader",
     "Strategy": "strategies.base",
+    "Sweep": "analysis.api",
     "UserError": "errors",
     "jitable": "jit",
     "load_policy": "storage.reader",
     "load_run": "storage.reader",
+    "load_sweep": "analysis.api",
     "open_problem": "training.open_problem",
+    "plot_runs": "analysis.api",
     "register_mujoco": "tasks.mujoco.registration",
     "resume": "training.api",
     "train": "training.api",

@@ -1,7 +1,7 @@
 """One run's curve, and the median and percentiles of several."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,20 +43,34 @@ def compute_band(curves: Iterable[Curve], percentile: float) -> Band | None:
     A run that has ended keeps its end point's value. Dropping it would bias the median, because
     the first runs to end are often the best: they reached the target.
     """
-    finite_curves = [
-        curve._replace(x=curve.x[is_finite], y=curve.y[is_finite])
-        for curve in curves
-        if (is_finite := np.isfinite(curve.y)).any()
-    ]
+    finite_curves = [curve for curve in map(_remove_nonfinite_points, curves) if len(curve.x)]
     if not finite_curves:
         return None
-    grid = np.unique(np.concatenate([curve.x for curve in finite_curves]))
-    grid = grid[grid >= max(curve.x[0] for curve in finite_curves)]  # no backward extrapolation
-    if len(finite_curves) > 1 and len(grid) > MAX_GRID_POINTS:
-        sample = grid[np.linspace(0, len(grid) - 1, MAX_GRID_POINTS, dtype=int)]
-        grid = np.union1d(sample, [curve.x[-1] for curve in finite_curves])
-    values = [
-        np.interp(grid, curve.x, curve.y, right=end.y if (end := curve.get_end_point()) else None)
-        for curve in finite_curves
-    ]
+    start = max(curve.x[0] for curve in finite_curves)  # no backward extrapolation
+    grid = create_common_grid(finite_curves, start)
+    values = [resample_curve(curve, grid) for curve in finite_curves]
     return Band(grid, *np.percentile(values, [percentile, 50, 100 - percentile], axis=0))
+
+
+def create_common_grid(curves: Sequence[Curve], start: float = -math.inf) -> Floats:
+    """Return the x values of `curves` from `start` on. A subsample keeps each curve's last one."""
+    grid = np.unique(np.concatenate([curve.x for curve in curves]))
+    grid = grid[grid >= start]
+    if len(curves) > 1 and len(grid) > MAX_GRID_POINTS:
+        sample = grid[np.linspace(0, len(grid) - 1, MAX_GRID_POINTS, dtype=int)]
+        grid = np.union1d(sample, np.concatenate([curve.x[-1:] for curve in curves]))
+    return grid[grid >= start].astype(float)
+
+
+def resample_curve(curve: Curve, grid: Floats) -> Floats:
+    """Interpolate `curve`, which is NaN before its start and its end point's value afterwards."""
+    curve = _remove_nonfinite_points(curve)
+    if not len(curve.x):
+        return np.full(len(grid), np.nan)
+    end = curve.get_end_point()
+    return np.interp(grid, curve.x, curve.y, left=np.nan, right=end.y if end else None)
+
+
+def _remove_nonfinite_points(curve: Curve) -> Curve:
+    is_finite = np.isfinite(curve.y)
+    return Curve(curve.x[is_finite], curve.y[is_finite], result=curve.result)

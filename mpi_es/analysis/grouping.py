@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from mpi_es.analysis.curves import Curve
 from mpi_es.analysis.summary import Summary
-from mpi_es.analysis.sweep import OUTPUT_SETTINGS, list_setting_names
+from mpi_es.analysis.sweep import OUTPUT_SETTINGS, find_differing_settings, list_setting_names
 from mpi_es.analysis.text import format_setting
 from mpi_es.config.schema import EVALUATION_SETTINGS, MUTABLE_ON_RESUME_SETTINGS, OBJECTIVE_PROBLEM
 
@@ -60,6 +60,26 @@ def group_by_settings(runs: Sequence[Summary]) -> list[list[Summary]]:
     names = list_setting_names(run["config"] for run in runs)
     names = [name for name in names if name not in REPLICATE_SETTINGS]
     return _partition(runs, *names, get_config=itemgetter("config"))
+
+
+def group_summaries_by_task(runs: Sequence[Summary]) -> list[list[Summary]]:
+    return _partition(runs, *TASK_SETTINGS, get_config=itemgetter("config"))
+
+
+def find_distinguishing_settings(configs: Sequence[dict[str, Any]]) -> list[str]:
+    """Return the settings that label `configs`, without those that earlier ones determine.
+
+    For example, each strategy's default population follows from `algo`, which is always kept.
+    """
+    names: list[str] = []
+    part_count, differing_names = 1, find_differing_settings(configs)
+    for name in dict.fromkeys([*TASK_SETTINGS, "algo", *list_setting_names(configs)]):
+        if name in REPLICATE_SETTINGS:
+            continue
+        count = len(_partition(configs, *names, name, get_config=lambda config: config))
+        if count > part_count or (name == "algo" and name in differing_names):
+            names, part_count = [*names, name], count
+    return names
 
 
 def _partition(

@@ -9,6 +9,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from mpi_es.analysis.curves import Curve, compute_band
 from mpi_es.analysis.grouping import RunCurves
+from mpi_es.analysis.plot_options import Limits
 from mpi_es.arrays import Floats
 from mpi_es.storage import PHASES
 
@@ -32,6 +33,8 @@ class PanelContext(NamedTuple):
     score_label: str
     percentile: float
     is_logarithmic: bool
+    x_limits: Limits
+    score_limits: Limits | None
 
 
 def draw_score(axes: Axes, context: PanelContext) -> None:
@@ -41,6 +44,7 @@ def draw_score(axes: Axes, context: PanelContext) -> None:
     targets = {run.config.get("target") for group in context.groups for run in group.runs}
     if len(targets) == 1 and (target := targets.pop()) is not None:
         axes.axhline(target, color="0.35", linewidth=0.8, linestyle=":", zorder=1, label="target")
+    _limit_scores(axes, context)
 
 
 def draw_task_score(axes: Axes, context: PanelContext, task_index: int, task_name: str) -> None:
@@ -48,6 +52,7 @@ def draw_task_score(axes: Axes, context: PanelContext, task_index: int, task_nam
         curves = [run.task_scores[task_index] for run in group.runs]
         _draw_curves(axes, context, curves, group.color)
     _format_axes(axes, context, f"Return in {task_name}")
+    _limit_scores(axes, context)
 
 
 def draw_spread(axes: Axes, context: PanelContext) -> None:
@@ -112,6 +117,11 @@ def _draw_error_bars(axes: Axes, x: Floats, y: Floats, errors: Floats, **style: 
         axes.vlines(x, y - errors, y + errors, linewidth=1, **style)
 
 
+def _limit_scores(axes: Axes, context: PanelContext) -> None:
+    if context.score_limits:
+        axes.set_ylim(*context.score_limits)
+
+
 def _format_axes(axes: Axes, context: PanelContext, y_label: str) -> None:
     if not axes.lines:
         axes.text(0.5, 0.5, "no data yet", ha="center", color="0.35", transform=axes.transAxes)
@@ -121,7 +131,7 @@ def _format_axes(axes: Axes, context: PanelContext, y_label: str) -> None:
         axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)))
         axes.yaxis.get_major_locator().set_params(numticks=8)  # type: ignore[call-arg]
     axes.set(xlabel=context.x_label, ylabel=y_label)
-    axes.set_xlim(left=0)
+    axes.set_xlim(context.x_limits[0] or 0, context.x_limits[1])
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=context.x_is_integer))
     if context.x_is_integer:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -12,28 +11,17 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 
 from mpi_es.analysis import panels
-from mpi_es.analysis.curves import Curve, Point
 from mpi_es.analysis.grouping import RunCurves, group_by_search, group_by_task
-from mpi_es.analysis.summary import read_task_scores
+from mpi_es.analysis.plot_options import PlotOptions
+from mpi_es.analysis.run_curves import X_AXES, read_run_curves
 from mpi_es.analysis.text import escape_for_plot
+from mpi_es.errors import UserError
 from mpi_es.formats import format_plural
 from mpi_es.storage import PHASES
 from mpi_es.storage.reader import Run
 
 DrawPanel = Callable[[Axes, panels.PanelContext], None]
 
-
-class XAxis(NamedTuple):
-    column: str
-    total_attribute: str
-    label: str
-
-
-X_AXES = {
-    "steps": XAxis("env_steps", "env_steps", "Environment steps"),
-    "time": XAxis("wall_seconds", "wall_seconds", "Wall-clock time (s)"),
-    "generation": XAxis("generation", "generations", "Generation"),
-}
 BAND_PERCENTILES = {"quartiles": 25, "range": 0}
 HISTORY_PANELS: dict[str, tuple[DrawPanel, Sequence[str]]] = {  # with the columns that each reads
     "spread": (panels.draw_spread, panels.FITNESS_COLUMNS),
@@ -43,7 +31,7 @@ HISTORY_PANELS: dict[str, tuple[DrawPanel, Sequence[str]]] = {  # with the colum
 # Okabe and Ito's palette, which color-blind readers can distinguish.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 PANEL_WIDTH, PANEL_HEIGHT, LEGEND_LINE_HEIGHT = 4.2, 2.9, 0.19  # inches
-LEGEND_CHARACTERS_PER_PANEL = 58
+LEGEND_CHARACTERS_PER_INCH = 13.9
 STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -54,76 +42,89 @@ STYLE: Any = {
     "legend.frameon": False,
     "lines.linewidth": 1.4,
     "pdf.fonttype": 42,  # journals reject Type 3 fonts
+    "text.parse_math": True,  # otherwise the backslash of an escaped dollar sign is drawn
     "text.usetex": False,
 }
 
 
-def read_curves(run: Run, x_name: str, panel_names: Collection[str]) -> RunCurves:
+class StyledFigure(Figure):
+    """Matplotlib reads some of `STYLE`, such as the PDF font type, only while it saves."""
+
+    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+        with matplotlib.rc_context(STYLE):
+            super().savefig(*arguments, **keywords)
+
+
+def read_curves(run: Run, options: PlotOptions) -> RunCurves:
     """Read only the columns that the figure shows."""
-    x_axis = X_AXES[x_name]
-    has_task_panels = "tasks" in panel_names and len(run.tasks) > 1
-    columns = [x_axis.column, "mean_return", "standard_error", *["task_return"] * has_task_panels]
-    x, scores, errors, *task_returns = run.evaluation.read(*columns).values()
-    end_x = run.attrs[x_axis.total_attribute]
-    score = Curve(x, scores, errors, Point(end_x, run.score, run.policy_attrs["standard_error"]))
-    task_scores = []
-    if has_task_panels:
-        results = read_task_scores(run) or [math.nan] * len(run.tasks)
-        pairs = zip(task_returns[0].T, results, strict=True)
-        task_scores = [Curve(x, y, result=Point(end_x, result)) for y, result in pairs]
-
-    names = [n for panel, (_, ns) in HISTORY_PANELS.items() if panel in panel_names for n in ns]
-    table = run.history.read(x_axis.column, *names) if names else {}
-    history = {name: Curve(table[x_axis.column], table[name]) for name in names}
-    # The rank count affects only times.
-    ranks = {"ranks": run.attrs["ranks"]} if x_name == "time" or "time" in panel_names else {}
-    return RunCurves(run.config | ranks, score, task_scores, history)
+    names = [n for panel, (_, ns) in HISTORY_PANELS.items() if panel in options.panels for n in ns]
+    has_task_panels = "tasks" in options.panels and len(run.tasks) > 1
+    curves = read_run_curves(run, X_AXES[options.x], names, has_task_panels)
+    if "time" in options.panels:
+        return curves._replace(config=run.config | {"ranks": run.attrs["ranks"]})
+    return curves
 
 
-def draw_figure(
-    runs: Sequence[RunCurves],
-    x_name: str,
-    panel_names: Collection[str],
-    band_name: str,
-    is_logarithmic: bool = False,
-) -> Figure:
+def draw_figure(runs: Sequence[RunCurves], options: PlotOptions) -> Figure:
     tasks = [
-        (title, part[0].config, group_by_search(part), _select_panels(part[0], panel_names))
+        (title, part[0].config, group_by_search(part), _select_panels(part[0], options.panels))
         for title, part in group_by_task(runs)
     ]
-    labels = list(dict.fromkeys(label for _, _, groups, _ in tasks for label in groups))
-    colors = dict(zip(labels, _choose_colors(len(labels)), strict=True))
+    names = list(dict.fromkeys(name for _, _, groups, _ in tasks for name in groups))
+    labels = dict(zip(names, map(escape_for_plot, _choose_labels(names, options)), strict=True))
+    colors = dict(zip(names, _choose_colors(len(names)), strict=True))
     rows, columns = _choose_grid_shape(max(len(selected) for *_, selected in tasks))
     task_rows, task_columns = (len(tasks), 1) if columns > 1 else _choose_grid_shape(len(tasks))
     legend_lines = math.ceil((max(len(groups) for _, _, groups, _ in tasks) + 2) / columns)
     height = (PANEL_HEIGHT * rows + LEGEND_LINE_HEIGHT * legend_lines) * task_rows
+    size = options.size or (PANEL_WIDTH * columns * task_columns, height)
     with matplotlib.rc_context(STYLE):
-        figure = Figure((PANEL_WIDTH * columns * task_columns, height), layout="constrained")
+        figure = StyledFigure(size, layout="constrained")
+        _draw_title(figure, options.title or "")
         cells = figure.add_gridspec(task_rows, task_columns)
         for task_index, (title, config, groups, selected) in enumerate(tasks):
             subfigure = figure.add_subfigure(cells[task_index])
-            subfigure.suptitle(escape_for_plot(title), fontweight="bold", wrap=True)
-            is_objective = "objective" in config
-            context = panels.PanelContext(
-                [
-                    panels.ReplicateGroup(escape_for_plot(k), colors[k], runs)
-                    for k, runs in groups.items()
-                ],
-                "Objective calls" if is_objective and x_name == "steps" else X_AXES[x_name].label,
-                x_name != "time",
-                "Objective value" if is_objective else "Evaluation return",
-                BAND_PERCENTILES[band_name],
-                is_logarithmic,
-            )
+            if options.title is None or len(tasks) > 1:
+                _draw_title(subfigure, title)
+            replicates = [panels.ReplicateGroup(labels[x], colors[x], groups[x]) for x in groups]
+            context = _create_context(replicates, "objective" in config, options)
             for position, draw_panel in enumerate(selected, 1):
                 draw_panel(subfigure.add_subplot(rows, columns, position), context)
-            _draw_legend(subfigure, context.groups, band_name, columns)
+            _draw_legend(subfigure, replicates, options, size[0] / task_columns)
     return figure
 
 
-def save_figure(figure: Figure, path: Path) -> None:
-    with matplotlib.rc_context(STYLE):
-        figure.savefig(path, dpi=min(200, 8000 / max(figure.get_size_inches())))
+def _choose_labels(names: Sequence[str], options: PlotOptions) -> Sequence[str]:
+    if options.labels is not None and len(options.labels) != len(names):
+        raise UserError(
+            f"got {format_plural(len(options.labels), 'label')} for "
+            f"{format_plural(len(names), 'group')} of runs. Give one label for each, in this "
+            f"order: {', '.join(map(repr, names))}."
+        )
+    return options.labels or names
+
+
+def _create_context(
+    groups: Sequence[panels.ReplicateGroup], is_objective: bool, options: PlotOptions
+) -> panels.PanelContext:
+    x_axis = X_AXES[options.x]
+    x_label = (is_objective and x_axis.objective_label) or x_axis.label
+    score_label = "Objective value" if is_objective else "Evaluation return"
+    return panels.PanelContext(
+        groups,
+        x_label if options.xlabel is None else escape_for_plot(options.xlabel),
+        options.x != "time",
+        score_label if options.ylabel is None else escape_for_plot(options.ylabel),
+        BAND_PERCENTILES[options.band],
+        options.log,
+        options.xlim or (None, None),
+        options.ylim,
+    )
+
+
+def _draw_title(figure: Figure | SubFigure, title: str) -> None:
+    if title:
+        figure.suptitle(escape_for_plot(title), fontweight="bold", wrap=True)
 
 
 def _select_panels(run: RunCurves, panel_names: Collection[str]) -> list[DrawPanel]:
@@ -149,21 +150,22 @@ def _choose_colors(count: int) -> Sequence[str]:
 def _draw_legend(
     subfigure: SubFigure,
     groups: Sequence[panels.ReplicateGroup],
-    band_name: str,
-    panel_columns: int,
+    options: PlotOptions,
+    width_inches: float,
 ) -> None:
     has_replicates = any(len(group.runs) > 1 for group in groups)
     handles = [Line2D([], [], color=group.color) for group in groups]
+    has_run_counts = has_replicates and options.labels is None
     labels = [
-        group.label + f" ({format_plural(len(group.runs), 'run')})" * has_replicates
+        group.label + f" ({format_plural(len(group.runs), 'run')})" * has_run_counts
         for group in groups
     ]
     for line in subfigure.axes[0].lines:
         if line.get_label() == "target":
             handles, labels = [*handles, line], [*labels, "target"]
     key = "Dots: reported scores. Bars: ± one standard error."
-    key += f"\nLines: median and {band_name}, dashed once a run has ended." * has_replicates
-    column_count = LEGEND_CHARACTERS_PER_PANEL * panel_columns // (max(map(len, labels)) + 8)
+    key += f"\nLines: median and {options.band}, dashed once a run has ended." * has_replicates
+    column_count = int(LEGEND_CHARACTERS_PER_INCH * width_inches) // (max(map(len, labels)) + 8)
     legend = subfigure.legend(
         handles,
         [f" {label}" for label in labels],  # Matplotlib can omit a label that starts with "_"

@@ -36,12 +36,14 @@ def find_run_files(paths: Sequence[str]) -> list[Path]:
     return list(files.values())
 
 
-def read_runs(files: Sequence[Path], read: Callable[[Run], T]) -> tuple[list[T], list[UserError]]:
+def read_runs(
+    files: Sequence[Path | Run], read: Callable[[Run], T]
+) -> tuple[list[T], list[UserError]]:
     """Return the results of `read` for the readable runs, and the errors for the others."""
     results, errors = [], []
     for file in files:
         try:
-            results.append(read(Run(file)))
+            results.append(read(file if isinstance(file, Run) else Run(file)))
         except UserError as error:
             errors.append(UserError(escape_unprintable(str(error))))
     return results, errors

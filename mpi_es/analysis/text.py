@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mpi_es.config.values import abbreviate_repeats
@@ -24,7 +25,16 @@ def format_csv_cell(value: Any) -> Any:
     if isinstance(value, int | float):
         return value if math.isfinite(value) else ""
     text = escape_unprintable(format_setting(value))
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    normalized = unicodedata.normalize("NFKC", text)  # some locales evaluate full-width signs
+    return "'" + text if normalized.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def align_columns(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:
+    """Return a table's lines for a terminal. `alignments` has "<" or ">" for each column."""
+    rows = [[escape_unprintable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    specs = [f"{alignment}{width}" for alignment, width in zip(alignments, widths, strict=True)]
+    return ["  ".join(map(format, row, specs)).rstrip() for row in rows]
 
 
 def format_setting(value: Any) -> str:

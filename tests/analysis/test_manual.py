@@ -15,7 +15,9 @@ def test_documented_commands_run(cli, copy_run, read_snippet):
         assert cli(*line.split()[3:])[0] == 0, line
 
 
-@pytest.mark.parametrize("title", ["load_policy", "load_run", "xarray and pandas"])
+@pytest.mark.parametrize(
+    "title", ["load_policy", "load_run", "load_sweep", "plot_runs", "xarray and pandas"]
+)
 def test_documented_python_runs(copy_run, read_snippet, monkeypatch, title):
     monkeypatch.chdir(copy_run("cartpole", "runs/first").parents[1])
     exec(read_snippet(title), {})

@@ -2,14 +2,8 @@ import h5py
 import numpy as np
 import pytest
 
-from mpi_es import load_run
+from mpi_es import load_run, plot_runs
 from mpi_es.analysis.curves import Curve, Point, compute_band
-from mpi_es.analysis.plot import draw_figure, read_curves
-
-
-def plot_runs(*directories, x_name="steps", panel_names=()):
-    records = [read_curves(load_run(directory), x_name, panel_names) for directory in directories]
-    return draw_figure(records, x_name, panel_names, "quartiles")
 
 
 def get_legend_labels(subfigure):
@@ -49,9 +43,7 @@ def test_minimized_run_has_separate_axes_and_keeps_its_sign(copy_run):
 
 @pytest.mark.parametrize(("x_name", "group_count"), [("steps", 1), ("time", 2)])
 def test_rank_count_splits_groups_only_on_time_axis(copy_run, x_name, group_count):
-    figure = plot_runs(
-        copy_run("cartpole", "a"), copy_run("cartpole", "b", {"ranks": 8}), x_name=x_name
-    )
+    figure = plot_runs(copy_run("cartpole", "a"), copy_run("cartpole", "b", {"ranks": 8}), x=x_name)
     assert len(get_legend_labels(figure.subfigs[0])) == group_count
 
 
@@ -92,7 +84,7 @@ def test_single_run_has_error_bars_and_ends_at_reported_score(copy_run):
 
 def test_panels_show_run_file_values(get_trained_run):
     run, panel_names = load_run(get_trained_run("pair")), ("tasks", "spread", "sigma", "time")
-    *curve_axes, time_axes = plot_runs(run.path, x_name="generation", panel_names=panel_names).axes
+    *curve_axes, time_axes = plot_runs(run.path, x="generation", panels=panel_names).axes
     expected = [run.evaluation["mean_return"], *run.evaluation["task_return"].T]
     expected += [run.history["mean_fitness"], run.history["sigma"]]
     for axes, values in zip(curve_axes, expected, strict=True):
@@ -115,3 +107,52 @@ def test_dollar_signs_are_not_parsed_as_mathtext(cli, copy_run, tmp_path):
     assert cli("plot", "runs", "-o", "a.svg")[0] == 0  # neither string is valid mathtext
     svg = (tmp_path / "a.svg").read_text()
     assert "_mine:" in svg and "warm_start _" in svg
+
+
+def test_options_set_size_texts_and_limits(copy_run):
+    runs = [copy_run("cartpole", str(i), algo=("nes", "ga")[i % 2], seed=i) for i in range(3)]
+    options = {"xlabel": "X", "ylabel": "Y", "xlim": (5, 50), "ylim": (-1, None)}
+    figure = plot_runs(runs, size=(6, 3), title="T", labels=["A", "_b"], panels="sigma", **options)
+    score_axes, sigma_axes = figure.axes
+    assert figure.get_size_inches().tolist() == [6, 3]
+    assert (figure.get_suptitle(), figure.subfigs[0].get_suptitle()) == ("T", "")
+    assert get_legend_labels(figure.subfigs[0]) == ["A", "_b"]
+    assert [(x.get_xlabel(), x.get_ylabel()) for x in figure.axes] == [("X", "Y"), ("X", "σ")]
+    assert score_axes.get_xlim() == sigma_axes.get_xlim() == (5, 50)
+    assert sigma_axes.get_ylim()[0] > score_axes.get_ylim()[0] == -1
+    assert score_axes.get_ylim()[1] > load_run(runs[0]).score
+
+
+def test_flags_are_literal_text(cli, get_trained_run, tmp_path):
+    flags = [x for name in ("title", "xlabel", "ylabel", "labels") for x in (f"--{name}", "$a^$")]
+    flags += ["--size", 3, 2.5, "--ylim", "-1e1", "auto", "-o", "a.svg"]
+    assert cli("plot", get_trained_run("sphere"), *flags)[0] == 0
+    svg = (tmp_path / "a.svg").read_text()
+    assert 'width="216pt" height="180pt"' in svg and svg.count("$a^$") == 4
+
+
+def test_returned_figure_saves_no_type_3_fonts(get_trained_run, tmp_path):
+    plot_runs(get_trained_run("sphere")).savefig(tmp_path / "a.pdf")
+    assert b"/Type3" not in (tmp_path / "a.pdf").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--size 3", "--size takes a width and a height"),
+        ("--size 600 400", "in inches"),
+        ("--xlim 2 1", "--xlim takes a lower and a higher limit"),
+        ("--ylim 1 1", "--ylim takes"),
+        ("--ylim 0 nan", "--ylim takes"),
+        ("--labels a b", "got 2 labels for 1 group of runs"),
+        ("--panels sigm", "Did you mean 'sigma'"),
+    ],
+)
+def test_invalid_option_is_rejected(cli, get_trained_run, tmp_path, flags, message):
+    exit_code, _, stderr = cli("plot", get_trained_run("sphere"), *flags.split())
+    assert exit_code == 2 and message in stderr and not list(tmp_path.iterdir())
+
+
+def test_unknown_keyword_is_rejected(get_trained_run):
+    with pytest.raises(ValueError, match="Did you mean 'xlabel'"):
+        plot_runs(get_trained_run("sphere"), x_label="X")
