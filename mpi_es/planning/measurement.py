@@ -68,17 +68,15 @@ def _run_random_episode(env: gymnasium.Env, index: int, rewards: list[float]) ->
     observation_space = remove_text_entries(env.observation_space)
     model = NetworkModel("linear", (), True, observation_space, env.action_space)
     size, rng = model.observation_size, create_generator(0, Stream.CALIBRATION, index)
-    flat = np.zeros(size)
-    policy = Policy(model, np.zeros(model.dim), mean=flat, scale=flat)
-    write_observation = model.create_observation_writer(flat)
+    policy = Policy(model, np.zeros(model.dim), mean=np.zeros(size), scale=np.zeros(size))
     observation, _ = env.reset(seed=int(draw_episode_seeds(0, Stream.SEARCH, index, 1)[0]))
-    write_observation(observation)
-    rows = [flat.copy()]
+    policy.write_observation(observation)
+    rows = [policy.flat_observation.copy()]
     for outputs in rng.normal(0, ACTION_DEVIATION, (EPISODE_STEPS, model.output_count)):
         policy.parameters[-len(outputs) :] = outputs
         observation, reward, terminated, truncated, _ = env.step(policy(observation))
-        write_observation(observation)
-        rows.append(flat.copy())
+        policy.write_observation(observation)
+        rows.append(policy.flat_observation.copy())
         rewards.append(float(reward))
         if terminated or truncated:
             break

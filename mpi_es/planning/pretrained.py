@@ -66,8 +66,6 @@ def calibrate_sigma(config: Config, problem: Problem) -> Overrides:
 
 def _record_episode(runner: TrialRunner, policy: Policy, index: int) -> list[Floats]:
     """The flat observations; none if every attempt raises under `--on-error skip`."""
-    flat = np.zeros(policy.policy_model.observation_size)
-    write_observation = policy.policy_model.create_observation_writer(flat)
 
     def run_episode(attempt: int) -> list[Floats]:
         env, rows = runner.environment.env, []
@@ -76,9 +74,8 @@ def _record_episode(runner: TrialRunner, policy: Policy, index: int) -> list[Flo
         with runner.limit_time(episode_count=1):
             observation = read_reset_result(env.reset(seed=int(seed)))
             for _ in range(EPISODE_STEPS):
-                write_observation(observation)
-                rows.append(flat.copy())
                 observation, _, is_running, _ = read_step_result(env.step(policy(observation)))
+                rows.append(policy.flat_observation.copy())  # the observation before this step
                 if not is_running:
                     break
         return rows

@@ -29,15 +29,15 @@ class Policy:
         self.mean, self.scale = _copy_vector("mean", mean, size), _copy_vector("scale", scale, size)
         self.sums = create_sums(size)  # accumulates the observations since `reset`
         self._state = model.create_state(self.mean, self.scale)
-        self._observation, self._action = np.zeros(size), np.zeros(len(model.action_head))
-        self._write_observation = model.create_observation_writer(self._observation)
+        self.flat_observation, self.flat_action = np.zeros(size), np.zeros(len(model.action_head))
+        self.write_observation = model.create_observation_writer(self.flat_observation)
         self._read_action = create_action_reader(model.action_space)
 
     @functools.cached_property
-    def _compute_action(self) -> Callable[[], None]:
-        """The bound action function. It compiles on first use, so reading weights does not."""
+    def compute_action(self) -> Callable[[], None]:
+        """Writes `flat_action`. It compiles on first use, so reading weights does not."""
         model = self.policy_model
-        arguments = self._state, self.parameters, self._observation, self.sums, self._action
+        arguments = self._state, self.parameters, self.flat_observation, self.sums, self.flat_action
         if model.action_kernel is None:
             return functools.partial(model.compute_action, *arguments)
         return functools.partial(compile_entry_point(model.action_kernel, *arguments), *arguments)
@@ -47,9 +47,9 @@ class Policy:
         self.sums[:] = 0.0
 
     def __call__(self, observation: Any) -> Any:
-        self._write_observation(observation)
-        self._compute_action()
-        return self._read_action(self._action)
+        self.write_observation(observation)
+        self.compute_action()
+        return self._read_action(self.flat_action)
 
     def export_arrays(self) -> State:
         """Return the contents of an exported .npz file."""

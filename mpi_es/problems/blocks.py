@@ -38,7 +38,7 @@ class BlockRunner:
         members, task_indices, _ = np.unravel_index(indices, batch.seeds.shape)
         seeds = batch.seeds.flat[start_index:stop_index].tolist()
 
-        def start_episode(row: int, observation: Floats, action: Floats) -> SteppedEpisode:
+        def start_episode(row: int, *buffers: Floats) -> SteppedEpisode:
             task = batch.tasks[task_indices[row]]
             if (key := (row, task.env_index)) not in self._instances:
                 self._instances[key] = create_row_environment(
@@ -46,8 +46,7 @@ class BlockRunner:
                 )
             environment = self._instances[key]
             limit = environment.limit_horizon(batch.horizon, batch.truncation_limit)
-            backend = environment.get_backend(task)
-            return backend.step_episode(seeds[row], *limit, observation, action)
+            return environment.get_backend(task).step_episode(seeds[row], limit, *buffers)
 
         model = self._environments[0].policy_model
         try:

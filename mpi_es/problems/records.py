@@ -9,6 +9,7 @@ import numpy as np
 
 RETURN, STEPS, STATUS, DESCRIPTOR = range(4)  # the descriptor fills all remaining columns
 Records = np.ndarray  # a structured array with the columns of `name_columns`
+StepLimit = tuple[int, int]  # a horizon, and the status of an episode that reaches it
 
 
 class Status(IntEnum):

@@ -4,15 +4,15 @@ from collections.abc import Callable, Generator
 from typing import NamedTuple, Protocol
 
 from mpi_es.arrays import Floats, Ints
-from mpi_es.problems.records import Status
+from mpi_es.problems.records import Status, StepLimit
 
 NO_LIMIT = 2**62
 
 POLL_SECONDS = 0.01  # also the signal latency, since compiled code does not run signal handlers
 Poll = Callable[[], None]  # called every POLL_SECONDS; raises to cancel the episodes
-# Yields when it has written an observation, and then reads the action. Returns the episode's
-# (return, step count, status).
-SteppedEpisode = Generator[None, None, tuple[float, int, int]]
+# Yields when it has written an observation, and then reads the action. At its end, it writes the
+# episode's return, step count and status to a record.
+SteppedEpisode = Generator[None, None, None]
 
 
 class Episodes(NamedTuple):
@@ -33,7 +33,7 @@ class RolloutBackend(Protocol):
         ...
 
     def step_episode(
-        self, seed: int, horizon: int, horizon_status: int, observation: Floats, action: Floats
+        self, seed: int, limit: StepLimit, observation: Floats, action: Floats, record: Floats
     ) -> SteppedEpisode:
         """One episode whose actions the caller computes."""
         ...

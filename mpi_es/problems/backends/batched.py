@@ -19,8 +19,8 @@ from mpi_es.problems.backends.base import POLL_SECONDS, Poll, SteppedEpisode
 from mpi_es.problems.batch import Batch
 from mpi_es.problems.records import DESCRIPTOR, RETURN, STEPS
 
-# (index in the block, its observation's buffer, its action's buffer) -> the episode
-StartEpisode = Callable[[int, Floats, Floats], SteppedEpisode]
+# (index in the block, the buffers of its observation, action and record) -> the episode
+StartEpisode = Callable[[int, Floats, Floats, Floats], SteppedEpisode]
 
 
 def run_block(
@@ -42,20 +42,15 @@ def run_block(
     with ExitStack() as stack:
         episodes = []
         for row in range(count):
-            episodes.append(start_episode(row, observations[row], actions[row]))
+            episodes.append(start_episode(row, observations[row], actions[row], records[row]))
             next(stack.enter_context(closing(episodes[-1])))
             poll()  # creating and resetting an environment can be slow
         while len(rows):
             _normalise_rows(observations, rows, batch.mean, batch.scale, model.clip, sums, inputs)
             _decode_rows(head, block.compute_outputs(inputs[: len(rows)]), rows, actions)
-            has_ended = False
             for row in rows.tolist():
-                try:
-                    next(episodes[row])
-                except StopIteration as end:
-                    records[row], has_ended = end.value, True
-            if has_ended:
-                is_running = records[rows, STEPS] == 0
+                next(episodes[row], None)
+            if not (is_running := records[rows, STEPS] == 0).all():
                 rows = rows[is_running]
                 block.keep_rows(is_running)
             if (now := time.monotonic()) > next_poll_time:

@@ -13,7 +13,7 @@ from mpi_es.jit import compile_entry_point, compile_specialised_kernel, label_cl
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.normaliser import add_episode, create_sums
 from mpi_es.problems.backends.base import NO_LIMIT, POLL_SECONDS, Episodes, Poll, SteppedEpisode
-from mpi_es.problems.records import DESCRIPTOR, RETURN, STATUS, STEPS, Status
+from mpi_es.problems.records import DESCRIPTOR, RETURN, STATUS, STEPS, Status, StepLimit
 from mpi_es.tasks.simulator import Simulator
 
 START_CACHE_SIZE = 4096  # members share their seeds, and a reset can cost more than its episode
@@ -134,9 +134,9 @@ class CompiledBackend:
             poll()
 
     def step_episode(
-        self, seed: int, horizon: int, horizon_status: int, observation: Floats, action: Floats
+        self, seed: int, limit: StepLimit, observation: Floats, action: Floats, record: Floats
     ) -> SteppedEpisode:
-        simulator = self._simulator
+        simulator, (horizon, horizon_status) = self._simulator, limit
         arguments = simulator.sim, self._get_recent_start(seed), action, observation
         if self._transition_entry_point is None:
             functions = simulator.begin, simulator.step, simulator.finish
@@ -151,7 +151,7 @@ class CompiledBackend:
             reward, terminated, has_diverged = run_transition(horizon - step_count)
             total, step_count = total + reward, step_count + 1
         status = Status.COMPLETED if terminated else horizon_status
-        return total, step_count, _DIVERGED if has_diverged else status
+        record[:DESCRIPTOR] = total, step_count, _DIVERGED if has_diverged else status
 
     def get_descriptor_size(self) -> int:
         return self._simulator.descriptor_size

@@ -17,7 +17,7 @@ from mpi_es.policies.normaliser import add_episode_kernel
 from mpi_es.policies.policy import Policy
 from mpi_es.problems.backends import validation
 from mpi_es.problems.backends.base import POLL_SECONDS, Episodes, Poll, SteppedEpisode
-from mpi_es.problems.records import DESCRIPTOR, Status
+from mpi_es.problems.records import DESCRIPTOR, RETURN, STATUS, STEPS, Status, StepLimit
 
 
 class GymnasiumBackend:
@@ -42,22 +42,11 @@ class GymnasiumBackend:
             return self._run_episodes(episodes, poll)
 
     def step_episode(
-        self, seed: int, horizon: int, horizon_status: int, observation: Floats, action: Floats
+        self, seed: int, limit: StepLimit, observation: Floats, action: Floats, record: Floats
     ) -> SteppedEpisode:
         write_observation = self._model.create_observation_writer(observation)
         with self._convert_errors(), self._open_episode_env() as env:
-            obs = validation.read_reset_result(env.reset(seed=seed))
-            total, step_count, is_running = 0.0, 0, True
-            while is_running and step_count < horizon:
-                write_observation(obs)
-                yield
-                result = env.step(self._read_action(action))
-                obs, reward, is_running, _ = validation.read_step_result(result)
-                step_count += 1
-                if self._has_diverged and self._has_diverged():
-                    return total, step_count, Status.DIVERGED
-                total += reward
-        return total, step_count, horizon_status if is_running else Status.COMPLETED
+            yield from self._iterate_episode(env, seed, limit, write_observation, action, record)
 
     def get_descriptor_size(self) -> int:
         descriptor = validation.read_descriptor(self._last_info)
@@ -95,46 +84,53 @@ class GymnasiumBackend:
             raise
 
     def _run_episodes(self, episodes: Episodes, poll: Poll) -> Floats:
-        descriptor_size = episodes.descriptor_size
+        descriptor_size, next_poll_time = episodes.descriptor_size, 0.0
+        limit = episodes.horizon, episodes.horizon_status
         records = np.full((len(episodes.seeds), DESCRIPTOR + descriptor_size), np.nan)
         for index, seed in enumerate(episodes.seeds.tolist()):
-            policy = self._load_policy(episodes, index)
+            policy, record = self._load_policy(episodes, index), records[index]
+            policy.reset()
+            arguments = policy.write_observation, policy.flat_action, record
             with self._open_episode_env() as env:
-                outcome = self._run_episode(env, policy, seed, episodes, poll)
-            records[index, :DESCRIPTOR] = total, step_count, status = outcome
-            if descriptor_size and status != Status.DIVERGED:
+                for _ in self._iterate_episode(env, seed, limit, *arguments):
+                    policy.compute_action()
+                    if (now := time.monotonic()) > next_poll_time:
+                        next_poll_time = now + POLL_SECONDS
+                        poll()
+            if descriptor_size and record[STATUS] != Status.DIVERGED:
                 descriptor = validation.read_descriptor(self._last_info, descriptor_size)
-                records[index, DESCRIPTOR:] = np.nan if descriptor is None else descriptor
-            add_episode_kernel(episodes.moments, policy.sums, step_count, total)
+                record[DESCRIPTOR:] = np.nan if descriptor is None else descriptor
+            add_episode_kernel(episodes.moments, policy.sums, int(record[STEPS]), record[RETURN])
         return records
 
-    def _run_episode(
-        self, env: gymnasium.Env, policy: Policy, seed: int, episodes: Episodes, poll: Poll
-    ) -> tuple[float, int, int]:
-        """Returns (return, step count, status)."""
-        has_diverged, horizon = self._has_diverged, episodes.horizon
+    def _iterate_episode(
+        self,
+        env: gymnasium.Env,
+        seed: int,
+        limit: StepLimit,
+        write_observation: Callable[[Any], None],
+        action: Floats,
+        record: Floats,
+    ) -> SteppedEpisode:
+        horizon, horizon_status = limit
+        has_diverged, read_action = self._has_diverged, self._read_action
         obs = validation.read_reset_result(env.reset(seed=seed))
-        policy.reset()
-        total, step_count, next_poll_time = 0.0, 0, 0.0
-        while True:
-            result = env.step(policy(obs))
+        total, step_count, is_running = 0.0, 0, True
+        while is_running and step_count < horizon:
+            write_observation(obs)
+            yield
+            result = env.step(read_action(action))
             try:  # costs nothing unless it raises
-                obs, reward, terminated, truncated, info = result
+                obs, reward, terminated, truncated, self._last_info = result
                 reward, is_running = float(reward), not (terminated or truncated)
             except (TypeError, ValueError):
-                obs, reward, is_running, info = validation.read_step_result(result)
+                obs, reward, is_running, self._last_info = validation.read_step_result(result)
             step_count += 1
             if has_diverged and has_diverged():
-                self._last_info = info
-                return total, step_count, Status.DIVERGED
+                record[:DESCRIPTOR] = total, step_count, Status.DIVERGED
+                return
             total += reward
-            if not is_running or step_count >= horizon:
-                self._last_info = info
-                status = episodes.horizon_status if is_running else Status.COMPLETED
-                return total, step_count, status
-            if (now := time.monotonic()) > next_poll_time:
-                next_poll_time = now + POLL_SECONDS
-                poll()
+        record[:DESCRIPTOR] = total, step_count, horizon_status if is_running else Status.COMPLETED
 
 
 def create_divergence_check(env: gymnasium.Env) -> Callable[[], bool] | None:
