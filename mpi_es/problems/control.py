@@ -1,9 +1,8 @@
 """Gymnasium environments and a policy model as a `Problem`."""
 
 import itertools
-import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -19,17 +18,15 @@ from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch, Task
 from mpi_es.problems.blocks import BlockRunner, IdenticalMembers
 from mpi_es.problems.environment import Environment
-from mpi_es.problems.episode_order import EpisodeOrderCheck
+from mpi_es.problems.episode_order import InstanceIsolation
 from mpi_es.problems.fidelity import EXACT, FidelityLevel, create_fidelity_levels
 from mpi_es.problems.startup_checks import find_descriptor_size, select_backend
 from mpi_es.problems.trials import TrialRunner
 from mpi_es.problems.vary_check import require_effects
-from mpi_es.seeds import HELD_OUT_STREAMS, Stream, create_generator
+from mpi_es.seeds import Stream, create_generator
 from mpi_es.tasks.randomization import NOMINAL_SAMPLE
 
 SEARCH_STEP_LIMIT = 1000  # for an environment that has no step limit, and may never end
-# Each held-out episode gets a new instance, until creating them has taken this long in total.
-REOPENING_SECONDS = 1.0
 MAX_TRIAL_DIM = 10_000
 MIN_WIDE_BLOCK_DIM = 500_000  # from here, the matrix products dominate a step
 
@@ -65,8 +62,7 @@ class ControlProblem(Problem):
         # A block runs on one rank, which pays only if the network costs more than the environment.
         is_wide = model.dim >= MIN_WIDE_BLOCK_DIM and config.policy != "cnn"
         self.evaluates_in_blocks = is_wide and (config.block_size or 1) > 1
-        self._order_checks: list[EpisodeOrderCheck] = []  # one per environment that is not compiled
-        self._last_stream, self._reopening_seconds = Stream.HELD_OUT, 0.0
+        self._isolation = InstanceIsolation(environments, self._blocks)
 
     def prepare(self) -> list[str]:
         model = self.policy_model
@@ -102,8 +98,7 @@ class ControlProblem(Problem):
             if can_compile:
                 notes += select_backend(runner)
             if not environment.is_compiled:
-                self._order_checks.append(EpisodeOrderCheck(runner))
-                notes += self._order_checks[-1].run_at_startup()
+                notes += self._isolation.add_check(runner)
         if config.vary and self._checks_vary:
             for runner, randomizer in zip(runners, self._randomizers, strict=True):
                 require_effects(runner, randomizer)
@@ -154,27 +149,16 @@ class ControlProblem(Problem):
     def get_block_size(self, batch: Batch) -> int | None:
         if batch.low_rank is not None:
             return self._config.block_size or 1
-        return 1 if self._order_checks and batch.stream in HELD_OUT_STREAMS else None
+        return 1 if self._isolation.separates_episodes(batch.stream) else None
 
     def prepare_episodes(self, batch: Batch) -> list[str]:
-        """Keep the state of used instances out of the scores."""
-        last_stream, self._last_stream = self._last_stream, batch.stream
-        if not self._order_checks or batch.stream == Stream.SEARCH:
-            return []
-        notes = []
-        if last_stream == Stream.SEARCH:
-            notes = [note for check in self._order_checks for note in check.run()]
-        # The check can miss state, such as a curriculum that affects only a trained policy.
-        may_reopen = last_stream != batch.stream or self._reopening_seconds < REOPENING_SECONDS
-        if batch.stream in HELD_OUT_STREAMS and may_reopen and not self._needs_new_instances(batch):
-            self._reopen_environments()
-        return notes
+        return self._isolation.prepare_episodes(batch.stream)
 
     def run_episodes(
         self, batch: Batch, start_index: int, stop_index: int, moments: Ints, poll: Poll
     ) -> Floats:
         moments = moments if batch.updates_normaliser or batch.samples_inputs else moments[:0]
-        if self._needs_new_instances(batch):
+        if self._isolation.needs_new_instances(batch.stream):
             return np.concatenate(
                 [self._run_in_new_instance(batch, i, poll) for i in range(start_index, stop_index)]
             )
@@ -187,24 +171,8 @@ class ControlProblem(Problem):
     def close(self) -> None:
         self._exit_stack.close()
 
-    def _reopen_environments(self) -> None:
-        start_time = time.monotonic()
-        self._blocks.close()
-        for environment in self.environments:
-            environment.reopen()
-        self._reopening_seconds += time.monotonic() - start_time
-
-    def _needs_new_instances(self, batch: Batch) -> bool:
-        """Return whether each episode of `batch` gets a new instance of its environment."""
-        checks = self._order_checks
-        return batch.stream != Stream.SEARCH and any(x.needs_new_instances for x in checks)
-
     def _run_in_new_instance(self, batch: Batch, index: int, poll: Poll) -> Floats:
-        if not all(check.allows_second_instance for check in self._order_checks):
-            for environment in self.environments:
-                environment.close()
-        with ExitStack() as stack:
-            copies = [stack.enter_context(closing(e.create_copy())) for e in self.environments]
+        with self._isolation.open_new_instances() as copies:
             return self._run_sequentially(copies, batch, index, index + 1, create_moments(0), poll)
 
     def _run_sequentially(

@@ -1,16 +1,69 @@
-"""Detects an environment whose episodes depend on the earlier episodes of its instance.
+"""Handles an environment whose episodes depend on the earlier episodes of its instance.
 
 A curriculum or a normalising wrapper does that. The search may use such state, but a score must be
 that of a new instance.
 """
 
-from contextlib import closing
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 
 from mpi_es.policies.normaliser import create_moments
 from mpi_es.problems.backends.checks import TRIAL_STEPS, create_trial_episodes
 from mpi_es.problems.batch import Task
+from mpi_es.problems.blocks import BlockRunner
 from mpi_es.problems.environment import Environment
 from mpi_es.problems.trials import TrialRunner
+from mpi_es.seeds import HELD_OUT_STREAMS, Stream
+
+# Each held-out episode gets a new instance, until creating them has taken this long in total.
+REOPENING_SECONDS = 1.0
+
+
+class InstanceIsolation:
+    """Keeps the state of used instances out of the scores."""
+
+    def __init__(self, environments: Sequence[Environment], blocks: BlockRunner) -> None:
+        self._environments, self._blocks = environments, blocks
+        self._checks: list[EpisodeOrderCheck] = []  # one per environment that is not compiled
+        self._last_stream, self._reopening_seconds = Stream.HELD_OUT, 0.0
+
+    def add_check(self, runner: TrialRunner) -> list[str]:
+        self._checks.append(EpisodeOrderCheck(runner))
+        return self._checks[-1].run_at_startup()
+
+    def separates_episodes(self, stream: Stream) -> bool:
+        """Return whether `prepare_episodes` must be called before each episode of `stream`."""
+        return bool(self._checks) and stream in HELD_OUT_STREAMS
+
+    def needs_new_instances(self, stream: Stream) -> bool:
+        """Return whether each episode of `stream` must run inside `open_new_instances`."""
+        return stream != Stream.SEARCH and any(x.needs_new_instances for x in self._checks)
+
+    def prepare_episodes(self, stream: Stream) -> list[str]:
+        last_stream, self._last_stream = self._last_stream, stream
+        if not self._checks or stream == Stream.SEARCH:
+            return []
+        notes = []
+        if last_stream == Stream.SEARCH:
+            notes = [note for check in self._checks for note in check.run()]
+        # The check can miss state, such as a curriculum that affects only a trained policy.
+        may_reopen = last_stream != stream or self._reopening_seconds < REOPENING_SECONDS
+        if stream in HELD_OUT_STREAMS and may_reopen and not self.needs_new_instances(stream):
+            start_time = time.monotonic()
+            self._blocks.close()
+            for environment in self._environments:
+                environment.reopen()
+            self._reopening_seconds += time.monotonic() - start_time
+        return notes
+
+    @contextmanager
+    def open_new_instances(self) -> Iterator[list[Environment]]:
+        if not all(check.allows_second_instance for check in self._checks):
+            for environment in self._environments:
+                environment.close()
+        with ExitStack() as stack:
+            yield [stack.enter_context(closing(x.create_copy())) for x in self._environments]
 
 
 class EpisodeOrderCheck:
