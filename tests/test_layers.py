@@ -26,7 +26,7 @@ LAYERS = (  # from the top; the packages on one line do not import each other
     "jit",
     "compat",
     "references scores seeds",
-    "arrays errors formats",
+    "arrays errors formats threads",
 )
 DEPTH = {package: depth for depth, layer in enumerate(LAYERS) for package in layer.split()}
 SOURCES = {file.relative_to(PACKAGE).as_posix(): file for file in PACKAGE.rglob("*.py")}

@@ -33,10 +33,6 @@ class Communicator:
         """Run `function` on one rank of each node, then on the others."""
         return function()
 
-    def broadcast_in_node(self, value: T) -> T:
-        """Return the `value` of this node's first rank."""
-        return value
-
     def allgather_in_node(self, value: T) -> list[T]:
         return [value]
 

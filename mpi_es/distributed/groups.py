@@ -7,7 +7,7 @@ their stop request, like their `GroupQueue`, through the file system.
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from mpi_es.distributed.signal_handlers import defer_signal, install_handlers
 from mpi_es.distributed.stall_monitor import StallMonitor
 from mpi_es.distributed.startup import create_communicator, join_job
 from mpi_es.distributed.stop_signals import STOP_REASONS, STOP_SIGNALS, StopSignalMonitor
+from mpi_es.threads import StoppableThread
 
 STOP_FILE_NAME = ".stop"
 RELAY_INTERVAL_SECONDS = 0.5
@@ -71,19 +72,16 @@ class StopRelay:
     @contextmanager
     def connect_groups(self, directory: Path, group: Group) -> Iterator[None]:
         """Poll the stop file during the block, from a thread of each group's first MPI rank."""
-        self._directory, is_done = directory, threading.Event()
+        self._directory = directory
 
-        def poll_stop_file() -> None:
+        def poll_stop_file(is_done: threading.Event) -> None:
             while group.is_root and not is_done.wait(RELAY_INTERVAL_SECONDS):
                 self.exchange_signal()
 
-        thread = threading.Thread(target=poll_stop_file, name="stop relay", daemon=True)
-        thread.start()
         try:
-            yield
+            with closing(StoppableThread("stop relay", poll_stop_file)):
+                yield
         finally:
-            is_done.set()
-            thread.join()
             self._directory = None
 
 

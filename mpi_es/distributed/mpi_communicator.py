@@ -79,10 +79,6 @@ class MpiCommunicator(Communicator):
             _raise_user_error(error)
         return _raise_user_error(result) if self.node_rank == 0 else function()
 
-    def broadcast_in_node(self, value: T) -> T:
-        self.node_barrier()
-        return self._node_comm.bcast(value)
-
     def allgather_in_node(self, value: T) -> list[T]:
         self.node_barrier()
         return self._node_comm.allgather(value)

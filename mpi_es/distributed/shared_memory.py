@@ -36,7 +36,7 @@ def open_shared_file(communicator: Communicator, byte_count: int) -> IO[bytes]:
             return owner.name
 
         path = communicator.run_on_node_roots_first(create_file)
-        file = open(communicator.broadcast_in_node(path), "r+b")  # noqa: SIM115
+        file = open(communicator.allgather_in_node(path)[0], "r+b")  # noqa: SIM115
         communicator.node_barrier()
     return file
 

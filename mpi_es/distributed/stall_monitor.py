@@ -14,6 +14,7 @@ from contextlib import ExitStack, closing, contextmanager
 from mpi_es.distributed.abort import abort_job
 from mpi_es.distributed.control import CHECKPOINT_TIMEOUT_SECONDS, ControlChannel
 from mpi_es.distributed.heartbeat import HeartbeatLink
+from mpi_es.threads import StoppableThread, call_with_timeout
 
 DEFAULT_STALL_TIMEOUT_SECONDS = 300.0
 MIN_STALL_TIMEOUT_SECONDS = 2.0  # several heartbeats
@@ -71,21 +72,16 @@ class StallMonitor:
     ) -> Iterator[None]:
         self._control, self._links = control, links
         self._children = [link for link in links if link.peer_rank > control.rank]
-        self._unmonitored_ranks, is_done = unmonitored_ranks, threading.Event()
-        thread = threading.Thread(
-            target=self._watch, args=[is_done], name="stall monitor", daemon=True
-        )
+        self._unmonitored_ranks = unmonitored_ranks
         with ExitStack() as stack:
             for link in links:
                 stack.enter_context(closing(link))
-            thread.start()
+            stack.enter_context(closing(StoppableThread("stall monitor", self._watch)))
             self.is_active = True
             try:
                 yield
             finally:
                 self.is_active = False
-                is_done.set()
-                thread.join()
 
     def _watch(self, is_done: threading.Event) -> None:
         timeout, wait_token, wait_seconds = math.nan, None, 0.0
@@ -143,9 +139,7 @@ class StallMonitor:
         deadline = start_time + CHECKPOINT_TIMEOUT_SECONDS
         for handler in list(self._handlers):
             # The handler runs in a thread, because the file system may be unreachable too.
-            thread = threading.Thread(target=handler, args=[reason], daemon=True)
-            thread.start()
-            thread.join(deadline - time.monotonic())
+            call_with_timeout(deadline - time.monotonic(), handler, reason)
         parents = [link for link in links if link not in self._children]
         for link in set(links) - set(parents):
             link.wait_until_closed(start_time + CHILD_CHECKPOINT_TIMEOUT_SECONDS)

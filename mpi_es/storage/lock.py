@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 
 from mpi_es.errors import UserError
 from mpi_es.storage.directory import OpenDirectory, refresh_directories
+from mpi_es.threads import StoppableThread
 
 LOCK_FILE_NAME = "run.claim"
 HEARTBEAT_SECONDS = 1.0
@@ -41,9 +42,7 @@ class DirectoryLock:
             raise UserError(
                 f"cannot write in {path}: {error.strerror}. Choose a writable directory."
             ) from None
-        self._released = threading.Event()
-        self._heartbeat_thread = threading.Thread(target=self._send_heartbeats, daemon=True)
-        self._heartbeat_thread.start()
+        self._heartbeat_thread = StoppableThread("lock heartbeat", self._send_heartbeats)
 
     def is_held(self) -> bool:
         return self._read_state().owner == self._owner
@@ -61,8 +60,7 @@ class DirectoryLock:
         return True
 
     def release(self) -> None:
-        self._released.set()
-        self._heartbeat_thread.join()
+        self._heartbeat_thread.close()
         with suppress(OSError):  # a lock file that remains becomes stale
             if self.is_held():
                 self.directory.remove_file(LOCK_FILE_NAME)
@@ -88,8 +86,8 @@ class DirectoryLock:
         if self._read_state() == initial:  # otherwise another job has just acquired it
             self.directory.remove_file(LOCK_FILE_NAME)
 
-    def _send_heartbeats(self) -> None:
-        while not self._released.wait(HEARTBEAT_SECONDS):
+    def _send_heartbeats(self, is_released: threading.Event) -> None:
+        while not is_released.wait(HEARTBEAT_SECONDS):
             with suppress(OSError):
                 if self.is_held():
                     self.directory.touch_file(LOCK_FILE_NAME)

@@ -1,9 +1,8 @@
 """Where a launch's events go: into the run file first, and then to the callbacks."""
 
-import threading
-
 from mpi_es.callbacks.base import Record
 from mpi_es.callbacks.group import CallbackGroup
+from mpi_es.threads import call_with_timeout
 from mpi_es.training.checkpoints import Checkpointer
 from mpi_es.training.state import TrainingState
 
@@ -64,9 +63,7 @@ class RunOutput:
         """For a forced exit. Only the checkpoint may take longer than `timeout` seconds."""
         if self._checkpointer:
             self._checkpointer.end(status, reason)
-            thread = threading.Thread(target=self.callbacks.end, args=(status, reason), daemon=True)
-            thread.start()
-            thread.join(timeout)
+            call_with_timeout(timeout, self.callbacks.end, status, reason)
 
 
 def _remove_names(record: Record, names: set[str]) -> Record:
