@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mpi_es.config import values
+from mpi_es.config.fields import parse_value
 from mpi_es.errors import UserError
 
 RUN_HELP = "a run directory or run file"
@@ -28,18 +29,15 @@ def add_option(
 ) -> None:
     """Add an option whose value `value_type` validates."""
 
-    def parse_value(text: str) -> Any:
-        # argparse replaces the message of any exception but ArgumentTypeError with its own.
+    def parse_text(text: str) -> Any:
         try:
-            return value_type.parse(text)
-        except UserError as error:
-            raise argparse.ArgumentTypeError(str(error).rstrip(".")) from None
-        except ValueError as expected:
-            raise argparse.ArgumentTypeError(f"takes {expected}, not {text!r}") from None
+            return parse_value(value_type, text, label="")
+        except UserError as error:  # argparse adds the flag, and replaces any other error's message
+            raise argparse.ArgumentTypeError(str(error).lstrip(": ").rstrip(".")) from None
 
     parser.add_argument(
         flag,
-        type=parse_value,
+        type=parse_text,
         metavar=value_type.metavar,
         default=default,
         help=help_text,

@@ -25,6 +25,7 @@ from mpi_es.sweep.plan import (
     plan_runs,
     read_saved_status,
 )
+from mpi_es.training.api import run_job
 from mpi_es.training.job import Job
 
 PendingRun = tuple[PlannedRun, bool]  # the run, and whether it is resumed
@@ -144,9 +145,7 @@ class Sweep:
             with self._relay.join_job(None, group.comm) as (communicator, stop_monitor):
                 # The deadline is no run setting, which would replace the termination criteria.
                 stop_monitor.deadline, stop_monitor.should_pause = self._deadline, should_pause
-                with ExitStack() as cleanup:
-                    _launch_run(job := Job(communicator, stop_monitor, cleanup), run, is_resumed)
-                result = communicator.run_on_root(job.directory.load_run)
+                result = run_job(communicator, stop_monitor, partial(_launch_run, run, is_resumed))
         except Exception as error:
             if not is_report_suppressed(error):
                 self._log.report_failure(run.directory, error)
@@ -163,7 +162,7 @@ class Sweep:
         self._log.print_totals(counts, is_interrupted)
 
 
-def _launch_run(job: Job, run: PlannedRun, is_resumed: bool) -> None:
+def _launch_run(run: PlannedRun, is_resumed: bool, job: Job) -> None:
     if is_resumed:
         changes = {name: run.config.get(name) for name in LAUNCH_SETTINGS}
         job.resume(run.directory, changes | {"quiet": True}, None)

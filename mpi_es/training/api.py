@@ -7,7 +7,9 @@ from typing import Any
 
 from mpi_es.callbacks.base import Callback
 from mpi_es.config import parsing
+from mpi_es.distributed.communicator import Communicator
 from mpi_es.distributed.startup import join_job
+from mpi_es.distributed.stop_signals import StopSignalMonitor
 from mpi_es.storage.reader import Run
 from mpi_es.training.job import Job
 
@@ -45,7 +47,6 @@ def start_run(
     callbacks: Sequence[Callback] = (),
     comm: Any = None,
 ) -> Run:
-
     def start(job: Job) -> None:
         job.start(parsing.merge_sources(config, settings), callbacks)
 
@@ -65,6 +66,15 @@ def resume_run(
     return _launch(start, launch_time, comm)
 
 
+def run_job(
+    communicator: Communicator, stop_monitor: StopSignalMonitor, start: Callable[[Job], None]
+) -> Run:
+    """Call `start` with a new job, and return its run once the run's lock is released."""
+    with ExitStack() as cleanup:
+        start(job := Job(communicator, stop_monitor, cleanup))
+    return communicator.run_on_root(job.directory.load_run)
+
+
 def _list_callbacks(callbacks: Callback | Iterable[Callback] | None) -> list[Callback] | None:
     if callbacks is None:
         return None
@@ -73,9 +83,7 @@ def _list_callbacks(callbacks: Callback | Iterable[Callback] | None) -> list[Cal
 
 def _launch(start: Callable[[Job], None], launch_time: float | None, comm: Any) -> Run:
     with join_job(launch_time, comm) as (communicator, stop_monitor):
-        with ExitStack() as cleanup:
-            start(job := Job(communicator, stop_monitor, cleanup))
-        run = communicator.run_on_root(job.directory.load_run)
+        run = run_job(communicator, stop_monitor, start)
     if run.attrs["stop_reason"] == "SIGINT":
         raise KeyboardInterrupt
     return run
