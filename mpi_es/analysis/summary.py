@@ -39,8 +39,7 @@ def create_table_summary(run: Run) -> Summary:
 
 
 def create_detailed_summary(run: Run) -> Summary:
-    counted = [name for name in EVENT_COUNTS if name in run.history]
-    history = run.history.read(*PHASES, *counted, "cheap_substeps", "restarts", "drifted")
+    history = run.history.read(*PHASES, *EVENT_COUNTS, "cheap_substeps", "restarts", "drifted")
     task_scores = read_task_scores(run)
     has_printable_point = "objective" in run.config and run.config["dim"] <= MAX_PRINTED_DIM
     return create_table_summary(run) | {
@@ -52,7 +51,7 @@ def create_detailed_summary(run: Run) -> Summary:
         "cheap_generations": int(np.count_nonzero(history["cheap_substeps"])),
         "cheap_substeps": _get_last_value(history["cheap_substeps"]) or 0,
         "restarts": int(history["restarts"].max(initial=0)),
-        **{name: int(np.sum(history.get(name, 0))) for name in EVENT_COUNTS},
+        **{name: int(history[name].sum()) for name in EVENT_COUNTS},
         "drifted": int(np.count_nonzero(history["drifted"])),
         "notes": run.attrs["notes"],
         **{name: run.attrs[name] for name in PROVENANCE},

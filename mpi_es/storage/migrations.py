@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 import h5py
+import numpy as np
 
 from mpi_es.config.schema import SETTINGS, STRATEGY_SETTINGS, Config
 
@@ -17,6 +18,8 @@ Attributes = dict[str, Any]
 
 # With format 1's call counts, the noise of an objective cannot be detected.
 FORMAT_1_CALL_COUNTS = {"eval_episodes": 1, "confirm_episodes": 0, "final_episodes": 1}
+# The integer columns that format 1 lacks, by table.
+ADDED_COLUMNS = {"/history": ("failed", "timed_out"), "/evaluation": ("truncated",)}
 
 
 def upgrade_root_attributes(attributes: Attributes) -> Attributes:
@@ -35,6 +38,17 @@ def upgrade_policy_attributes(attributes: Attributes, file: h5py.File) -> Attrib
         architecture = json.loads(attributes["architecture"])
         attributes["architecture"] = json.dumps({"frame_version": 1} | architecture)
     return attributes
+
+
+def list_columns(table: h5py.Group) -> list[str]:
+    return [*table, *(name for name in ADDED_COLUMNS[table.name] if name not in table)]
+
+
+def read_column(table: h5py.Group, name: str, row_count: int) -> np.ndarray:
+    """Read one of `list_columns`. A column that the file lacks holds zeros."""
+    if name in ADDED_COLUMNS[table.name] and name not in table:
+        return np.zeros(row_count, np.int64)
+    return table[name][:row_count]
 
 
 def upgrade_resumed_config(attributes: Attributes, objective_defaults: Attributes) -> None:

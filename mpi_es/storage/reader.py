@@ -12,9 +12,9 @@ import numpy as np
 
 from mpi_es.arrays import Floats, State, allocate_vector, create_view
 from mpi_es.errors import UserError, make_unknown_name_error
+from mpi_es.storage import migrations
 from mpi_es.storage.layout import SECOND_AXIS, SHARED_ATTRIBUTE
 from mpi_es.storage.lock import is_locked
-from mpi_es.storage.migrations import upgrade_policy_attributes, upgrade_root_attributes
 from mpi_es.storage.opening import find_run_file, read_run_file, read_with_raw_file, retry_if_stale
 
 if TYPE_CHECKING:
@@ -127,11 +127,12 @@ class Run:
         return f"<Run {self.folder}: {self.status}, score {self.score:.6g}>"
 
     def _read_metadata(self, file: h5py.File) -> None:
-        self.attrs = upgrade_root_attributes(_read_attributes(file))
+        self.attrs = migrations.upgrade_root_attributes(_read_attributes(file))
         if missing := REQUIRED_ATTRIBUTES - self.attrs.keys():
             raise KeyError(missing)
         self.config = self.attrs["config"]
-        self.policy_attrs = upgrade_policy_attributes(_read_attributes(file["policy"]), file)
+        policy_attributes = _read_attributes(file["policy"])
+        self.policy_attrs = migrations.upgrade_policy_attributes(policy_attributes, file)
         self.history = Table(self._absolute_path, file["history"])
         self.evaluation = Table(self._absolute_path, file["evaluation"])
 
@@ -148,15 +149,18 @@ class Table(Mapping[str, np.ndarray]):
     def __init__(self, path: Path, group: h5py.Group) -> None:
         self.row_count = len(group["generation"])
         self._path, self._group = path, group.name
-        self._names = [name for name in group if name not in SECOND_AXIS.values()]
+        self._names = [x for x in migrations.list_columns(group) if x not in SECOND_AXIS.values()]
 
     def read(self, *names: str) -> State:
         """Read several columns from a single checkpoint."""
         if missing := set(names) - set(self._names):
             raise KeyError(f"no column {min(missing)!r}. Choose from: {', '.join(self._names)}")
-        return read_run_file(
-            self._path, lambda file: {x: file[self._group][x][: self.row_count] for x in names}
-        )
+
+        def read_columns(file: h5py.File) -> State:
+            table = file[self._group]
+            return {name: migrations.read_column(table, name, self.row_count) for name in names}
+
+        return read_run_file(self._path, read_columns)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.read(name)[name]

@@ -39,7 +39,10 @@ def test_every_dataset_is_readable_and_file_is_unchanged(load_released_run, cli,
         for group in ("state", "policy", "history", "evaluation"):
             columns = getattr(run, group) if group in ("history", "evaluation") else {}
             for path, array in (columns or run.arrays(group)).items():
-                np.testing.assert_array_equal(array, file[group][path])
+                is_added = path in ("failed", "timed_out", "truncated")
+                expected = np.zeros(columns.row_count) if is_added else file[group][path]
+                np.testing.assert_array_equal(array, expected)
+    assert {"failed", "timed_out"} < set(run.history) and "truncated" in run.evaluation
     for command in ("info", "config", "export", "eval --episodes 2", "plot --panels all"):
         verb, *flags = command.split()
         assert cli(verb, run.folder, *flags)[0] == 0, command
