@@ -1,9 +1,11 @@
-"""Find and open a run file for reading. Each failure names its cause."""
+"""Find and open a run file. Each failure names its cause."""
 
 import errno
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -60,34 +62,49 @@ def _read_checkpoint(path: Path, read: Callable[[h5py.File, IO[bytes]], T]) -> T
         if not HDF5_SIGNATURE.startswith(raw_file.read(len(HDF5_SIGNATURE))):
             kind = "an exported policy" if path.suffix in EXPORT_SUFFIXES else "not HDF5"
             raise UserError(f"{path} is not a run file: it is {kind}. {RUN_PATH_HINT}")
-        recording_file = _ErrorRecordingFile(raw_file)
-        try:
-            with h5py.File(recording_file, "r") as file:
-                _check_format_version(file, path)
-                return read(file, raw_file)
-        finally:
-            if recording_file.error:
-                raise recording_file.error
+        with open_hdf5(raw_file, mode="r") as file:
+            _check_format_version(file, path)
+            return read(file, raw_file)
+
+
+@contextmanager
+def open_hdf5(raw_file: IO[bytes], **options: Any) -> Iterator[h5py.File]:
+    """Open `raw_file` in h5py. At the end, raise its first I/O error, which h5py may obscure."""
+    recording_file = _ErrorRecordingFile(raw_file)
+    try:
+        with h5py.File(recording_file, **options) as file:
+            yield file
+    finally:
+        if recording_file.error:
+            raise recording_file.error
 
 
 class _ErrorRecordingFile:
-    """Records the first I/O error, which h5py may report as another error, or ignore."""
+    """Records the first I/O error. A write does not raise it: HDF5 could not close the file."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.error: OSError | None = None
         self._file = file
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        method = getattr(self._file, name)
+        return partial(self._call_method, getattr(self._file, name))
 
-        def call_method(*arguments: Any) -> Any:
-            try:
-                return method(*arguments)
-            except OSError as error:
-                self.error = self.error or error
-                raise
+    def write(self, data: Any) -> None:
+        remaining = memoryview(data)
+        with suppress(OSError):
+            while remaining:
+                remaining = remaining[self._call_method(self._file.write, remaining) :]
 
-        return call_method
+    def truncate(self, size: int) -> None:
+        with suppress(OSError):
+            self._call_method(self._file.truncate, size)
+
+    def _call_method(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except OSError as error:
+            self.error = self.error or error
+            raise
 
 
 def _check_format_version(file: h5py.File, path: Path) -> None:

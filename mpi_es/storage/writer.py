@@ -15,6 +15,7 @@ from mpi_es.errors import UserError
 from mpi_es.storage import FILE_NAME
 from mpi_es.storage.layout import Checkpoint, MissingRowsError, apply_checkpoint, rebuild_file
 from mpi_es.storage.lock import DirectoryLock
+from mpi_es.storage.opening import open_hdf5
 
 COPY_BUFFER_BYTES = 2**22
 SPACE_ERRORS = (errno.ENOSPC, errno.EDQUOT)
@@ -91,17 +92,12 @@ class CheckpointWriter:
             with open(file.fileno(), "wb", closefd=False) as buffered:  # retries short writes
                 shutil.copyfileobj(source, buffered, COPY_BUFFER_BYTES)
             options = {"mode": "r+"}
-        deferring_file = _ErrorDeferringFile(file)
-        try:
-            with h5py.File(deferring_file, **options) as hdf5_file:
-                if source and checkpoint.has_shared_vectors:
-                    with h5py.File(source, "r") as source_file:
-                        rebuild_file(source_file, hdf5_file, checkpoint)
-                else:
-                    apply_checkpoint(hdf5_file, checkpoint)
-        finally:
-            if deferring_file.error:  # the cause of anything that HDF5 raised afterwards
-                raise deferring_file.error
+        with open_hdf5(file, **options) as hdf5_file:
+            if source and checkpoint.has_shared_vectors:
+                with h5py.File(source, "r") as source_file:
+                    rebuild_file(source_file, hdf5_file, checkpoint)
+            else:
+                apply_checkpoint(hdf5_file, checkpoint)
         os.fsync(file.fileno())
 
     def _require_lock(self) -> None:
@@ -122,31 +118,6 @@ class CheckpointWriter:
             return f"another program has overwritten {self._file_name} ({error})."
         remedy = "free disk space" if error.errno in SPACE_ERRORS else "correct the cause"
         return f"{error.strerror}. The last checkpoint is intact: {remedy}, then resume."
-
-
-class _ErrorDeferringFile:
-    """Records the first write error instead of raising it: HDF5 cannot close a file after one."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self.error: OSError | None = None
-        self._file = file
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._file, name)
-
-    def write(self, data: Any) -> None:
-        remaining = memoryview(data)
-        try:
-            while remaining:
-                remaining = remaining[self._file.write(remaining) :]
-        except OSError as error:
-            self.error = self.error or error
-
-    def truncate(self, size: int) -> None:
-        try:
-            self._file.truncate(size)
-        except OSError as error:
-            self.error = self.error or error
 
 
 def create_unique_directory(stem: Path) -> Path:
