@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
+from h5py import h5d, h5p, h5s, h5t
 
 from mpi_es.arrays import State, extract_group, is_shared, split_range
 from mpi_es.storage import FORMAT_VERSION
@@ -12,6 +13,11 @@ from mpi_es.storage import FORMAT_VERSION
 COPIED_ROW_COUNT = 2**10
 SHARED_ATTRIBUTE = "shared"  # marks the dataset of a shared vector
 SECOND_AXIS = {"fitness": "member", "task_fitness": "task", "task_return": "task"}
+
+# These are the defaults of h5py's high-level API.
+_DATASET_OPTIONS, _LINK_OPTIONS = h5p.create(h5p.DATASET_CREATE), h5p.create(h5p.LINK_CREATE)
+_DATASET_OPTIONS.set_obj_track_times(False)
+_LINK_OPTIONS.set_create_intermediate_group(True)
 
 
 class Rows(NamedTuple):
@@ -104,11 +110,16 @@ def _write_attributes(group: h5py.Group, attributes: dict[str, Any]) -> None:
 
 
 def _write_array(file: h5py.File, path: str, array: np.ndarray) -> None:
-    dataset = file.get(path)
-    if dataset is not None and (dataset.shape, dataset.dtype) == (array.shape, array.dtype):
-        dataset[...] = array
+    # The overhead of h5py's high-level API would dominate the checkpoint of a small state.
+    try:
+        dataset = h5d.open(file.id, path.encode())
+    except KeyError:
+        layout = h5t.py_create(array.dtype, logical=True), h5s.create_simple(array.shape)
+        dataset = h5d.create(file.id, path.encode(), *layout, _DATASET_OPTIONS, _LINK_OPTIONS)
+    if (dataset.shape, dataset.dtype) == (array.shape, array.dtype):
+        dataset.write(h5s.ALL, h5s.ALL, np.asarray(array, order="C"))
     else:
-        file.pop(path, None)
+        del file[path]
         file[path] = array
 
 
@@ -116,23 +127,31 @@ def _write_rows(table: h5py.Group, rows: Rows) -> None:
     start_index, row_count = rows.start_index, len(table.get("generation", ()))
     if start_index > row_count:
         raise MissingRowsError(f"{table.name} has {row_count} rows, expected {start_index}")
+    existing_names = set(table)
     # `generation` is the dimension scale of the other columns, so it is created first.
     for name in sorted(rows.columns, key=lambda name: name != "generation"):
         values = rows.columns[name]
-        dataset = table.get(name)
-        if dataset is None:
-            dataset = _create_column(table, name, values, _choose_chunks(values.shape[1:]))
-        elif values.shape[1:] > dataset.shape[1:]:
-            dataset = _widen_column(table, name, values)
-        if len(dataset) > start_index:  # so that no replaced value remains as padding
-            dataset.resize(start_index, axis=0)
-        dataset.resize(start_index + len(values), axis=0)
-        dataset[(slice(start_index, None), *map(slice, values.shape[1:]))] = values
+        if name not in existing_names:
+            _create_column(table, name, values, _choose_chunks(values.shape[1:]))
+        elif name in SECOND_AXIS and values.shape[1:] > table[name].shape[1:]:
+            _widen_column(table, name, values)
+        _replace_rows(h5d.open(table.id, name.encode()), start_index, values)
     # A column that a callback added may have no value in these rows.
-    for name in table.keys() - rows.columns.keys() - set(SECOND_AXIS.values()):
+    for name in existing_names - rows.columns.keys() - set(SECOND_AXIS.values()):
         if getattr(dataset := table[name], "maxshape", None) == (None,):
             dataset.resize(start_index, axis=0)
             dataset.resize(len(table["generation"]), axis=0)
+
+
+def _replace_rows(column: h5d.DatasetID, start_index: int, values: np.ndarray) -> None:
+    row_count, *row_shape = column.shape
+    if row_count > start_index:  # so that no replaced value remains as padding
+        column.set_extent((start_index, *row_shape))
+    column.set_extent((start_index + len(values), *row_shape))
+    if values.size:
+        selection = column.get_space()
+        selection.select_hyperslab((start_index, *[0] * len(row_shape)), values.shape)
+        column.write(h5s.create_simple(values.shape), selection, np.ascontiguousarray(values))
 
 
 def _create_column(
@@ -160,7 +179,7 @@ def _create_column(
     return dataset
 
 
-def _widen_column(table: h5py.Group, name: str, values: np.ndarray) -> h5py.Dataset:
+def _widen_column(table: h5py.Group, name: str, values: np.ndarray) -> None:
     """Recreate a column for a larger population. Chunks that are all padding take no space."""
     narrow, axis = table[name], SECOND_AXIS[name]
     narrow.dims[0].detach_scale(table["generation"])
@@ -170,7 +189,6 @@ def _widen_column(table: h5py.Group, name: str, values: np.ndarray) -> h5py.Data
     for chunk in narrow.iter_chunks() if len(narrow) else ():
         if not np.isnan(block := narrow[chunk]).all():
             wide[chunk] = block
-    return wide
 
 
 def _create_scale(table: h5py.Group, name: str, values: np.ndarray) -> None:
