@@ -1,70 +1,93 @@
-"""The modelled parallel efficiency of one generation on a cluster."""
+"""The scaling model's prediction from a run on one rank, against real jobs of the same run."""
 
-import heapq
-import math
-import time
+import json
+import os
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
-
 import mpi_es
-from benchmarks.harness import Fields, create_grid, training
+from benchmarks.harness import ROOT, Fields, create_grid, training
+from benchmarks.harness.modeled_runs import LayoutRecorder
+from benchmarks.harness.processes import time_command
 from benchmarks.harness.tables import format_markdown, group_rows
+from mpi_es.distributed.round_model import JobLayout
 
-CASES = create_grid(task=["Hopper-v5", "Humanoid-v5"], population=[1024, 4096, 16384])
-RANK_COUNTS = (64, 256, 1024, 4096)
-SAMPLE_SIZE, SIGMA = 256, 0.01
-
-# Assumptions about the cluster.
-RANKS_PER_NODE = 64
-HOP_SECONDS, BYTES_PER_SECOND, CLAIM_SECONDS = 10e-6, 1e9, 3e-6
-COLLECTIVE_COUNT = 4  # per generation; each takes log2(rank count) hops
-EPISODE_RECORD_BYTES = 64
+CASES = create_grid(hosts=[1, 4], ranks=[8, 32, 64])
+DELAY_SECONDS = 0.001  # of each packet between two hosts
+SETTINGS = {
+    "env": [f"benchmarks.harness.sleeping_env:{x}" for x in ("Sleeping-v0", "SleepingLonger-v0")],
+    "env_arg": {"step_seconds": 0.25},  # long enough that the ranks rarely wait for a core
+    "algo": "ars",
+    "population": 48,
+    "generations": 3,
+    "eval_episodes": 2,
+    "final_episodes": 8,
+}
 
 
 def measure_case(case: Fields, directory: Path) -> Fields:
-    settings = {"env": case["task"], "warm_start": str(training.get_trained_run(case["task"]))}
-    rng = np.random.default_rng(0)
-    with mpi_es.open_problem(settings) as problem:
-        members = rng.normal(problem.initial_parameters, SIGMA, (SAMPLE_SIZE, problem.dim))
-        problem.evaluate(members[:1])  # The first call loads the compiled code.
-        start_time = time.process_time()
-        step_counts = problem.evaluate(members).step_counts
-        step_seconds = (time.process_time() - start_time) / step_counts.sum()
-    # Episodes of one step are sufficient to measure the update.
-    settings |= {"preset": "none", "algo": "ars", "horizon": 1, "population": case["population"]}
-    run = mpi_es.train(settings, generations=3, target=1e6, out=directory, quiet=True)
-    update_seconds = float(np.median(run.history["updating"]))
-    episode_seconds = step_seconds * rng.choice(step_counts, case["population"])
-    serial_seconds = episode_seconds.sum() + update_seconds
-    efficiencies = [
-        serial_seconds / (count * estimate_seconds(episode_seconds, update_seconds, count))
-        for count in RANK_COUNTS
-    ]
-    return {"update_seconds": update_seconds, "efficiencies": efficiencies}
+    reference_directory = training.get_persistent_directory("scaling_model")
+    if not (reference_directory / "times.json").exists():
+        time_command(_create_command(reference_directory))
+    _run_job(case, directory)
+    reference, job = (
+        json.loads((x / "times.json").read_text()) for x in (reference_directory, directory)
+    )
+    if job["fitness"] != reference["fitness"]:
+        sys.exit(f"The job of {case} did not repeat the run on one rank.")
+    return {
+        "one_rank_seconds": reference["measured_seconds"],
+        "modeled_seconds": reference["modeled_seconds"][CASES.index(case)],
+        "measured_seconds": job["measured_seconds"],
+        "one_rank_modeled_seconds": job["one_rank_modeled_seconds"],
+        "load_average": os.getloadavg()[0],
+    }
 
 
-def estimate_seconds(episode_seconds: np.ndarray, update_seconds: float, rank_count: int) -> float:
-    """Model a generation: each node has a slice of the episodes, and each rank updates."""
-    node_slices = np.array_split(episode_seconds, math.ceil(rank_count / RANKS_PER_NODE))
-    rollout_seconds = max(simulate_node(x, min(rank_count, RANKS_PER_NODE)) for x in node_slices)
-    latency_seconds = COLLECTIVE_COUNT * math.ceil(math.log2(rank_count)) * HOP_SECONDS
-    transfer_seconds = EPISODE_RECORD_BYTES * len(episode_seconds) / BYTES_PER_SECOND
-    return rollout_seconds + update_seconds + latency_seconds + transfer_seconds
+def _run_job(case: Fields, directory: Path) -> None:
+    from tests.nodes.cluster import Cluster
+
+    host_count, host_names = case["hosts"], ("alpha", "beta", "gamma", "delta")
+    with ExitStack() as cleanup:
+        cluster = Cluster("mpich", directory, cleanup, host_names[:host_count])
+        if host_count > 1:
+            cleanup.enter_context(cluster.delay_packets(DELAY_SECONDS))
+        rank_counts = [case["ranks"] // host_count] * host_count
+        command = "env", f"PYTHONPATH={ROOT}", *_create_command(directory)
+        cluster.start_command(*command, rank_counts=rank_counts).expect_success()
 
 
-def simulate_node(episode_seconds: np.ndarray, rank_count: int) -> float:
-    """Give each episode to the rank that is free first, and return when the last one ends."""
-    end_times = [0.0] * rank_count
-    for seconds in episode_seconds:
-        heapq.heapreplace(end_times, end_times[0] + CLAIM_SECONDS + seconds)
-    return max(end_times)
+def _create_command(directory: Path) -> list[str]:
+    return [sys.executable, "-m", __name__, str(directory)]
+
+
+def train_and_record(directory: Path) -> None:
+    """Run on every rank of a job. Rank 0 writes times.json."""
+    layouts = [JobLayout(x["ranks"], x["ranks"] // x["hosts"], DELAY_SECONDS) for x in CASES]
+    recorder = LayoutRecorder(layouts)
+    run = mpi_es.train(SETTINGS, callbacks=recorder, out=directory / "run", quiet=True)
+    if hasattr(recorder, "modeled_seconds"):
+        times = {name: getattr(recorder, name) for name in ("measured_seconds", "modeled_seconds")}
+        times["one_rank_modeled_seconds"] = run.attrs["modeled_seconds"][0]
+        times["fitness"] = run.history["mean_fitness"].tolist()
+        (directory / "times.json").write_text(json.dumps(times))
 
 
 def format_table(rows: list[Fields]) -> str:
     lines = [
-        [*labels, *(f"{efficiency:.1%}" for efficiency in row["efficiencies"])]
-        for labels, [row] in group_rows(rows, "task", "population").items()
+        [
+            *labels,
+            row["measured_seconds"],
+            row["modeled_seconds"],
+            f"{row['modeled_seconds'] / row['measured_seconds'] - 1:+.1%}",
+            f"{row['one_rank_modeled_seconds'] / row['one_rank_seconds'] - 1:+.1%}",
+        ]
+        for labels, [row] in group_rows(rows, "hosts", "ranks").items()
     ]
-    rank_labels = [f"{count:,} ranks, modelled" for count in RANK_COUNTS]
-    return format_markdown(["task", "population", *rank_labels], lines)
+    header = ["hosts", "ranks", "measured seconds", "modeled seconds", "error", "reverse error"]
+    return format_markdown(header, lines)
+
+
+if __name__ == "__main__":
+    train_and_record(Path(sys.argv[1]))

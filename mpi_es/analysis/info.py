@@ -31,6 +31,7 @@ from mpi_es.formats import (
     format_score,
 )
 from mpi_es.problems.fidelity import describe_fidelity
+from mpi_es.storage.scaling import format_modeled_times
 
 RESULT_HEADERS = ("score", "terminated", "time to target", "steps to target", "steps", "status")
 SEED_HEADERS = ("seeds", "finished", "median", "IQM", "95% interval", "success")
@@ -81,6 +82,7 @@ def print_detail(run: Summary) -> None:
         "target": [_format_target(run)],
         "progress": [f"{generations}, {format_count(run['env_steps'])} steps"],
         "time": _format_times(run),
+        "scaling": _format_scaling(run),
         "physics": [_format_physics(run)] if "env" in config else [],
         "restarts": [str(run["restarts"])],
         "invalid": [f"{format_plural(run['invalid'], 'member')} had a NaN or infinite fitness"],
@@ -201,6 +203,15 @@ def _format_times(run: Summary) -> list[str]:
         f"{format_duration(run['wall_seconds'])}, of which {format_duration(run['seconds'])} "
         f"searching; {run['core_hours']:.3g} core-hours",
         ", ".join(f"{phase} {x / total:.0%}" for phase, x in run["time_spent"].items() if total),
+    ]
+
+
+def _format_scaling(run: Summary) -> list[str]:
+    if run["modeled_seconds"] is None:
+        return ["unknown: an older version started this run"]
+    return [
+        f"{format_percentage(run['utilization'])} utilization",
+        *format_modeled_times(run["modeled_seconds"]),
     ]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from mpi_es.formats import MAX_PRINTED_DIM
 from mpi_es.storage import FILE_NAME, PHASES
 from mpi_es.storage.reader import Run
+from mpi_es.storage.scaling import read_scaling
 
 Summary = dict[str, Any]
 
@@ -40,7 +41,7 @@ def create_table_summary(run: Run) -> Summary:
 
 def create_detailed_summary(run: Run) -> Summary:
     history = run.history.read(*PHASES, *EVENT_COUNTS, "cheap_substeps", "restarts", "drifted")
-    task_scores = read_task_scores(run)
+    task_scores, scaling = read_task_scores(run), read_scaling(run.attrs)
     has_printable_point = "objective" in run.config and run.config["dim"] <= MAX_PRINTED_DIM
     return create_table_summary(run) | {
         "policy_generation": run.policy_attrs["generation"],
@@ -48,6 +49,8 @@ def create_detailed_summary(run: Run) -> Summary:
         "task_scores": dict(zip(run.tasks, task_scores, strict=False)),
         "best_point": run.parameters.tolist() if has_printable_point else None,
         "time_spent": {phase: float(history[phase].sum()) for phase in PHASES},
+        "utilization": scaling and scaling.utilization,
+        "modeled_seconds": scaling and scaling.seconds_by_rank_count,
         "cheap_generations": int(np.count_nonzero(history["cheap_substeps"])),
         "cheap_substeps": _get_last_value(history["cheap_substeps"]) or 0,
         "restarts": int(history["restarts"].max(initial=0)),

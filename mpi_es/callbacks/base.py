@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from mpi_es.config.schema import Config
     from mpi_es.problems.base import Problem
     from mpi_es.scores import EvaluatedPolicy
+    from mpi_es.storage.scaling import Scaling
 
 Record = dict[str, Any]  # one row of the run file's history or evaluation table
 
@@ -32,6 +33,9 @@ class Training(Protocol):
 
     def get_times(self) -> dict[str, float]:
         """`seconds`, `wall_seconds` and `core_seconds`, over all launches."""
+
+    def get_scaling(self) -> "Scaling | None":
+        """The utilization and the modeled times over all launches, or None if unknown."""
 
 
 class Callback:

@@ -6,10 +6,12 @@ from mpi_es.formats import (
     format_count,
     format_duration,
     format_early_ends,
+    format_percentage,
     format_plural,
     format_point,
     format_score,
 )
+from mpi_es.storage.scaling import format_modeled_times
 
 STOP_DESCRIPTIONS = {
     "target": "reached the target",
@@ -50,18 +52,29 @@ def describe_run(training: Training, job_description: str) -> dict[str, str]:
 
 
 def describe_result(training: Training, status: str, reason: str) -> list[str]:
-    times, best = training.get_times(), training.best_policy
+    times, scaling = training.get_times(), training.get_scaling()
     outcome = (
         "failed" if status == "failed" else STOP_DESCRIPTIONS.get(reason, f"stopped on {reason}")
     )
-    lines = [
+    closing_line = (
         f"{outcome} after {format_plural(training.generation, 'generation')} and "
         f"{format_count(training.env_steps)} steps, in {format_duration(times['wall_seconds'])} "
         f"({times['core_seconds'] / 3600:.3g} core-hours)"
+    )
+    if not (scaling and scaling.training_core_seconds):
+        return [closing_line, *_describe_score(training)]
+    return [
+        f"{closing_line}, at {format_percentage(scaling.utilization)} utilization",
+        *_describe_score(training),
+        *format_modeled_times(scaling.seconds_by_rank_count),
     ]
+
+
+def _describe_score(training: Training) -> list[str]:
+    best = training.best_policy
     score, variance, episode_count = best.estimate
     if not episode_count:
-        return lines
+        return []
     is_objective, is_final = not training.problem.policy_model, best.held_out_returns is not None
     value = f"{score:.8g}" if is_objective and not variance else format_score(score)
     text = f"{'final score' if is_final else 'best evaluation so far'} {value}"
@@ -71,7 +84,7 @@ def describe_result(training: Training, status: str, reason: str) -> list[str]:
     if best.truncated_count:
         limit = f" at {best.truncation_limit:,} steps" if best.truncation_limit else ""
         text += f" ({best.truncated_count} truncated{limit})"
-    lines.append(text + format_early_ends(best.early_end_fraction))
+    lines = [text + format_early_ends(best.early_end_fraction)]
     if is_objective and training.problem.dim <= MAX_PRINTED_DIM:
         lines.append("best point " + format_point(best.arrays["parameters"]))
     return lines

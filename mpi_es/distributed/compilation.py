@@ -1,5 +1,6 @@
-"""Tells the watchdog and the user that Numba is compiling."""
+"""Tells the watchdog, the scaling model and the user that Numba is compiling."""
 
+import time
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,12 +13,17 @@ COMPILATION_MESSAGE = "compiling to machine code, which later launches load from
 
 class _LockListener(event.Listener):
     depth = 0  # the compiler's lock is reentrant
+    start_time = total_seconds = 0.0
 
     def on_start(self, _: event.Event) -> None:
+        if not self.depth:
+            self.start_time = time.perf_counter()
         self.depth += 1
 
     def on_end(self, _: event.Event) -> None:
         self.depth -= 1
+        if not self.depth:
+            self.total_seconds += time.perf_counter() - self.start_time
 
 
 _listener = _LockListener()
@@ -31,6 +37,11 @@ def is_compiling() -> bool:
     walks the stack of another that is running.
     """
     return _listener.depth > 0
+
+
+def read_clock() -> float:
+    """Return a time in seconds that omits Numba's compiling and loading, which are start-up."""
+    return time.perf_counter() - _listener.total_seconds
 
 
 class _MessageListener(event.Listener):

@@ -9,6 +9,9 @@ import numpy as np
 
 from mpi_es.arrays import Floats, Ints
 from mpi_es.distributed.communicator import Communicator
+from mpi_es.distributed.compilation import read_clock
+from mpi_es.distributed.round_model import Round
+from mpi_es.distributed.scaling_model import ScalingModel
 from mpi_es.distributed.settings import ExecutorSettings
 from mpi_es.distributed.stop_signals import STOP_REASONS, StopSignalMonitor
 from mpi_es.distributed.supervisor import EpisodeSupervisor, RolloutCancelled
@@ -20,6 +23,10 @@ from mpi_es.problems.records import Records, is_skipped, name_columns
 from mpi_es.seeds import Stream
 
 FAILURE_FLAG = len(STOP_REASONS)  # the index that follows the flags of the stop reasons
+# The columns of a gathered row.
+EPISODE_INDEX, EPISODE_SECONDS, RECORD = range(3)
+# The entries of the allreduce's `counts` field.
+NOTE_COUNT, PREPARATION_COUNT, PREPARATION_NANOSECONDS = range(3)
 
 
 class StopRequested(Exception):
@@ -38,6 +45,7 @@ class RolloutExecutor:
         problem: Problem,
         stop_monitor: StopSignalMonitor,
         settings: ExecutorSettings,
+        scaling_model: ScalingModel | None = None,
     ) -> None:
         communicator.stall_monitor.timeout = settings.stall_timeout
         on_error, episode_timeout = settings.on_error, settings.episode_timeout
@@ -45,6 +53,7 @@ class RolloutExecutor:
         self.seconds = dict.fromkeys(("playing", "evaluating", "waiting"), 0.0)  # mean over ranks
         self.seconds["evaluation_waiting"] = 0.0  # the part of `waiting` in rounds with no search
         self._communicator, self._problem, self._stop_monitor = communicator, problem, stop_monitor
+        self._scaling_model = scaling_model
         self._supervisor = EpisodeSupervisor(
             communicator, problem, stop_monitor, on_error, episode_timeout, self._emit_note
         )
@@ -57,9 +66,10 @@ class RolloutExecutor:
         max_claim_size = MAX_CLAIM_PARAMETERS // problem.dim if is_adaptive else block_size
         self._scheduler = WorkStealingScheduler(communicator, block_size, max_claim_size)
         self._has_timeout = bool(episode_timeout)
-        # One allreduce sums the stop flags, the busy times, the note count, the episode counts per
-        # rank and the moments. They are integers, so the order of summation cannot change them.
-        bounds = [0, *itertools.accumulate((FAILURE_FLAG + 1, 2, 1, communicator.size))]
+        # One allreduce sums the stop flags, the busy times, the note count, the ranks that have
+        # prepared an evaluation and their time, the episode counts per rank and the moments. They
+        # are integers, so the order of summation cannot change them.
+        bounds = [0, *itertools.accumulate((FAILURE_FLAG + 1, 2, 3, communicator.size))]
         self._header_fields = [slice(*pair) for pair in itertools.pairwise(bounds)]
         self._header_size = bounds[-1]
 
@@ -75,17 +85,16 @@ class RolloutExecutor:
             *itertools.accumulate(map(self._count_moments, batches), initial=self._header_size)
         ]
         totals = np.zeros(bounds[-1], np.int64)
-        stop_flags, busy_nanoseconds, note_count, row_counts = [
-            totals[x] for x in self._header_fields
-        ]
+        stop_flags, busy_nanoseconds, counts, row_counts = [totals[x] for x in self._header_fields]
         moments = [totals[start:stop] for start, stop in itertools.pairwise(bounds)]
-        chunks = [np.empty((0, 1 + self._problem.record_size))]
+        chunks = [np.empty((0, RECORD + self._problem.record_size))]
         self._supervisor.activate()
         communicator.control.poll()  # even if this rank gets no episodes
+        parallel_start = read_clock()
         try:
             for index, batch in enumerate(batches):
                 batch_start = time.perf_counter_ns()
-                chunks += self._run_claims(batch, index, offsets[index], moments[index])
+                chunks += self._run_claims(batch, index, offsets[index], moments[index], counts)
                 is_search = int(batch.stream == Stream.SEARCH)
                 busy_nanoseconds[is_search] += time.perf_counter_ns() - batch_start
         except RolloutCancelled:
@@ -98,23 +107,31 @@ class RolloutExecutor:
             communicator.contribute_to_allreduce(totals)
             raise
         local_rows = np.concatenate(chunks)
-        row_counts[communicator.rank], note_count[0] = len(local_rows), len(self._problem_notes)
+        row_counts[communicator.rank], counts[NOTE_COUNT] = (
+            len(local_rows),
+            len(self._problem_notes),
+        )
 
         communicator.reset_work_counters()
         totals[:] = communicator.allreduce_sum(totals)
         if any(stop_flags.tolist()):
             if stop_flags[FAILURE_FLAG]:
                 communicator.control.raise_failure()
+            if self._scaling_model:
+                self._scaling_model.discard_round()
             raise StopRequested(STOP_REASONS[stop_flags.nonzero()[0][0]])
         rows = communicator.allgather(local_rows, row_counts)
+        parallel_stop = read_clock()
         ordered_rows = np.empty((len(rows), self._problem.record_size))
-        ordered_rows[rows[:, 0].astype(np.int64)] = rows[:, 1:]
+        ordered_rows[rows[:, EPISODE_INDEX].astype(np.int64)] = rows[:, RECORD:]
         records = name_columns(ordered_rows)
         if self._is_skip_note_pending:
             self._note_first_skipped_error(records)
-        if note_count[0]:
+        if counts[NOTE_COUNT]:
             self._gather_problem_notes()
-        self._record_times(time.perf_counter() - start_time, busy_nanoseconds, has_search)
+        busy = self._record_times(time.perf_counter() - start_time, busy_nanoseconds, has_search)
+        if (model := self._scaling_model) and model.add_round(parallel_start, parallel_stop, busy):
+            model.simulate_round(self._describe_round(batches, records, rows, counts, totals))
         return [
             BatchResult(records[offsets[i] : offsets[i + 1]].reshape(batch.seeds.shape), moments[i])
             for i, batch in enumerate(batches)
@@ -125,8 +142,11 @@ class RolloutExecutor:
             return 0
         return count_moments(self._problem.observation_size, batch.samples_inputs)
 
-    def _record_times(self, elapsed: float, busy_nanoseconds: Ints, has_search: bool) -> None:
-        """`busy_nanoseconds` has all ranks' totals in evaluation episodes and search episodes."""
+    def _record_times(self, elapsed: float, busy_nanoseconds: Ints, has_search: bool) -> float:
+        """Return a rank's mean seconds in episodes.
+
+        `busy_nanoseconds` has all ranks' totals in evaluation episodes and search episodes.
+        """
         rank_count = self._communicator.size
         evaluating, playing = (total / (1e9 * rank_count) for total in busy_nanoseconds.tolist())
         waiting = elapsed - playing - evaluating
@@ -134,21 +154,47 @@ class RolloutExecutor:
         self.seconds["evaluating"] += evaluating
         self.seconds["waiting"] += waiting
         self.seconds["evaluation_waiting"] += 0.0 if has_search else waiting
+        return playing + evaluating
+
+    def _describe_round(
+        self, batches: Sequence[Batch], records: Records, rows: Floats, counts: Ints, totals: Ints
+    ) -> Round:
+        seconds = np.empty(len(rows))
+        seconds[rows[:, EPISODE_INDEX].astype(np.int64)] = rows[:, EPISODE_SECONDS]
+        return Round(
+            batches,
+            [self._get_scheduler(batch).block_size for batch in batches],
+            records["steps"],
+            seconds,
+            counts[PREPARATION_NANOSECONDS] / (1e9 * max(counts[PREPARATION_COUNT], 1)),
+            totals.nbytes,
+            rows.nbytes,
+        )
+
+    def _get_scheduler(self, batch: Batch) -> WorkStealingScheduler:
+        if not self._has_timeout and (block_size := self._problem.get_block_size(batch)):
+            return WorkStealingScheduler(self._communicator, block_size, block_size)
+        return self._scheduler
 
     def _run_claims(
-        self, batch: Batch, batch_index: int, offset: int, moments: Ints
+        self, batch: Batch, batch_index: int, offset: int, moments: Ints, counts: Ints
     ) -> Iterator[Floats]:
-        """Rows of (offset + episode index, *record) for the episodes that this rank claims."""
-        scheduler = self._scheduler
-        if not self._has_timeout and (block_size := self._problem.get_block_size(batch)):
-            scheduler = WorkStealingScheduler(self._communicator, block_size, block_size)
+        """Rows of (offset + episode index, seconds, *record) for this rank's episodes."""
+        scheduler, last_time = self._get_scheduler(batch), read_clock()
         for start_index, stop_index in scheduler.claim_ranges(batch_index, batch.seeds.size):
             self._problem_notes += self._problem.prepare_episodes(batch)
-            start_time = time.perf_counter()
-            rows = np.empty((stop_index - start_index, 1 + self._problem.record_size))
-            rows[:, 0] = np.arange(offset + start_index, offset + stop_index)
-            rows[:, 1:] = self._supervisor.run_episodes(batch, start_index, stop_index, moments)
-            scheduler.record_duration(len(rows), time.perf_counter() - start_time)
+            start_time = read_clock()
+            if batch.stream != Stream.SEARCH and not counts[PREPARATION_COUNT]:
+                # Each rank checks its environment once, so more ranks do not divide this time.
+                counts[PREPARATION_COUNT:] = 1, max(1e9 * (start_time - last_time), 0)
+                last_time = start_time
+            records = self._supervisor.run_episodes(batch, start_index, stop_index, moments)
+            rows = np.empty((len(records), RECORD + self._problem.record_size))
+            rows[:, EPISODE_INDEX] = np.arange(offset + start_index, offset + stop_index)
+            rows[:, RECORD:] = records
+            stop_time = read_clock()
+            rows[:, EPISODE_SECONDS], last_time = (stop_time - last_time) / len(rows), stop_time
+            scheduler.record_duration(len(rows), stop_time - start_time)
             yield rows
 
     def _note_first_skipped_error(self, records: Records) -> None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mpi_es.policies.policy import Policy
 
 JSON_ATTRIBUTES = ("config", "versions", "notes", "hosts")
+LIST_ATTRIBUTES = ("modeled_seconds",)
 REQUIRED_ATTRIBUTES = {
     "config",
     "status",
@@ -213,4 +214,5 @@ def _list_objects(group: h5py.Group, object_type: type) -> list[str]:
 
 def _read_attributes(group: h5py.Group) -> dict[str, Any]:
     values = {key: x.item() if isinstance(x, np.generic) else x for key, x in group.attrs.items()}
+    values |= {key: values[key].tolist() for key in LIST_ATTRIBUTES if key in values}
     return values | {key: json.loads(values[key]) for key in JSON_ATTRIBUTES if key in values}

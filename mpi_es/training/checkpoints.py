@@ -157,6 +157,8 @@ class Checkpointer:
         root |= {"status": status, "stop_reason": reason, "notes": json.dumps(self._notes)}
         root |= {"generations": training.generation, "env_steps": training.env_steps}
         root["final_evaluation_steps"] = training.final_step_counter.step_count
+        if scaling := training.get_scaling():
+            root |= scaling._asdict()
         returns = best.held_out_returns
         policy: dict[str, Any] = {
             "score": best.estimate.mean,

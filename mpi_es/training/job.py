@@ -33,7 +33,7 @@ from mpi_es.training.precompile import precompile_update
 from mpi_es.training.provenance import HostsByCpu, collect_provenance, gather_hosts
 from mpi_es.training.run_directory import RunDirectory, SavedRun
 from mpi_es.training.state import TrainingState
-from mpi_es.training.timer import PhaseTimer
+from mpi_es.training.timer import PhaseTimer, create_scaling_model
 from mpi_es.training.trainer import Trainer
 
 
@@ -101,8 +101,9 @@ class Job:
             communicator.run_on_node_roots_first(
                 lambda: precompile_update(config.algo, problem.observation_size > 0)
             )
-        noise = SharedNoise(communicator, config.seed, count_noise_values(config, problem))
-        executor = RolloutExecutor(communicator, problem, stop_monitor, config)
+        model = create_scaling_model(communicator) if communicator.rank == 0 else None
+        noise = SharedNoise(communicator, config.seed, count_noise_values(config, problem), model)
+        executor = RolloutExecutor(communicator, problem, stop_monitor, config, model)
         previous = saved.attributes if saved else {}
         output, hosts = RunOutput(CallbackGroup()), gather_hosts(communicator)
         if communicator.rank == 0:
@@ -110,7 +111,9 @@ class Job:
                 setup, hosts, previous, compute_checksum([noise.block]), user_callbacks
             )
         executor.on_note = output.emit_note
-        timer = PhaseTimer(executor.seconds, stop_monitor.launch_time, communicator.size, previous)
+        timer = PhaseTimer(
+            executor.seconds, stop_monitor.launch_time, communicator.size, previous, model
+        )
         training = TrainingState(config, problem, noise, origin, timer, output.callbacks)
         if saved:
             training.load_state(saved.state, saved.policy._replace(arrays={**saved.policy.arrays}))

@@ -19,6 +19,7 @@ from mpi_es.problems.batch import Batch
 from mpi_es.scheduling.factory import create_scheduler
 from mpi_es.scores import EvaluatedPolicy, get_sign
 from mpi_es.search.search import SearchRecord
+from mpi_es.storage.scaling import Scaling
 from mpi_es.strategies.noise import Noise
 from mpi_es.training.evaluation_steps import EvaluationStepCounter
 from mpi_es.training.timer import PhaseTimer
@@ -87,6 +88,9 @@ class TrainingState:
 
     def get_times(self) -> dict[str, float]:
         return self.timer.get_totals()
+
+    def get_scaling(self) -> Scaling | None:
+        return self.timer.get_scaling()
 
     def load_state(self, saved: State, policy: EvaluatedPolicy) -> None:
         self.scheduler.load_state(saved)

@@ -13,7 +13,9 @@ from gymnasium.spaces import Box, Discrete
 import mpi_es
 from benchmarks.baselines.__main__ import train_to_target
 from benchmarks.baselines.policy import DensePolicy, Progress, load_policy, save_policy
+from benchmarks.harness.modeled_runs import LayoutRecorder, model_training
 from benchmarks.suite import scaling_model, score_against_time, time_to_target
+from mpi_es.distributed.round_model import JobLayout
 
 
 def create_runs(method, successes=(), timeouts=(), failures=()):
@@ -81,10 +83,25 @@ def test_an_extended_run_is_charged_for_an_interrupted_launch(tmp_path):
         score_against_time.extend_run({"budget": 500}, tmp_path)
 
 
-def test_the_scaling_model_steals_episodes_only_within_a_node():
-    # The first of the two nodes gets all 128 long episodes, so each of its ranks runs two.
-    episode_seconds = np.repeat([1.0, 0.0], 128)
-    assert scaling_model.estimate_seconds(episode_seconds, 0.5, 128) == pytest.approx(2.5, 1e-3)
+def test_the_scaling_table_has_the_error_of_both_predictions():
+    row = {"hosts": 4, "ranks": 64, "measured_seconds": 20, "modeled_seconds": 19}
+    row |= {"one_rank_seconds": 400, "one_rank_modeled_seconds": 404}
+    assert scaling_model.format_table([row]).endswith("| 4 | 64 | 20 | 19 | -5.0% | +1.0% |")
+
+
+def test_a_benchmark_can_model_any_layout(tmp_path):
+    recorder = LayoutRecorder([JobLayout(8, 2), JobLayout(8, 2, latency_seconds=10)])
+    settings = {"objective": "math:fsum", "dim": 2, "generations": 1, "quiet": True}
+    run = mpi_es.train(settings, callbacks=recorder, out=tmp_path)
+    fast, slow = recorder.modeled_seconds
+    assert slow > fast + 70 and len(run.attrs["modeled_seconds"]) == 6
+
+
+@pytest.mark.slow
+def test_a_run_for_many_ranks_is_modeled_on_one(tmp_path):
+    seconds = model_training("--env Pendulum-v1 --generations 3", 256, tmp_path)
+    assert mpi_es.load_run(tmp_path / "run").config["population"] * 8 >= 256
+    assert seconds[1] > seconds[256] > 0
 
 
 @pytest.mark.parametrize(

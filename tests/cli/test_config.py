@@ -50,6 +50,20 @@ def test_printed_config_reproduces_tables_and_lists(cli):
     assert_same_run(cli, *format_flags(PENDULUM | overrides))
 
 
+@pytest.mark.mpi
+def test_config_for_a_rank_count_is_that_of_such_a_job(cli, program):
+    arguments = "--objective", "objectives:sphere", "--dim", 1, "--generations", 1
+    program(*arguments, "--out", "job", ranks=5)
+    assert cli("config", "--ranks", 5, *arguments)[1] == cli("config", "job")[1]
+    assert cli("config", *arguments)[1] != cli("config", "job")[1]
+
+
+@pytest.mark.parametrize("arguments", [("--ranks", 0), ("--ranks", "many"), ("run", "--ranks", 4)])
+def test_config_rejects_a_bad_rank_count(cli, arguments):
+    code, _, err = cli("config", *arguments)
+    assert code == 2 and ("--ranks" in err or "not both" in err)
+
+
 @pytest.mark.parametrize("preset", list_presets())
 def test_every_preset_round_trips(cli, preset):
     assert_round_trip(cli, "--preset", preset)

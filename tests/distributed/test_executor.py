@@ -197,8 +197,8 @@ class SimulatedRank(Communicator):
         self.node_ranks = range(size)[rank - self.node_rank :][:node_size]
 
     def fetch_and_add(self, node_rank, batch_index, amount):
-        self._counters[self.node_ranks[node_rank]] += amount
-        return self._counters[self.node_ranks[node_rank]] - amount
+        self._counters[key := (self.node_ranks[node_rank], batch_index)] += amount
+        return self._counters[key] - amount
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)

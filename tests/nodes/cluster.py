@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -18,7 +18,6 @@ from tests.distributed.support import wait_until
 
 HOST_NAMES = ("alpha", "beta", "gamma")
 RANK_COUNTS = (2, 1, 3)
-ADDRESSES = {name: f"192.0.2.{index}" for index, name in enumerate(HOST_NAMES, 1)}
 
 # The launchers call this in place of ssh: options, a host name, then a shell command.
 REMOTE_SHELL = """#!/bin/sh
@@ -72,27 +71,28 @@ class Namespaces:
 class Cluster:
     """`directory` is shared by the hosts, and `scratch_directory` is a different one on each."""
 
-    def __init__(self, mpi_name, directory, cleanup):
+    def __init__(self, mpi_name, directory, cleanup, host_names=HOST_NAMES):
         self.mpi_name, self.directory, self.jobs, self.hosts = mpi_name, directory, [], {}
         self.scratch_directory, self._files = directory / "scratch", directory / "cluster"
         for path in (self.scratch_directory, self._files):
             path.mkdir()
         (self._files / "ssh").write_text(REMOTE_SHELL)
         (self._files / "ssh").chmod(0o755)
-        entries = [f"{address} {name}\n" for name, address in ADDRESSES.items()]
+        self._addresses = {name: f"192.0.2.{index}" for index, name in enumerate(host_names, 1)}
+        entries = [f"{address} {name}\n" for name, address in self._addresses.items()]
         (self._files / "hosts").write_text("".join(["127.0.0.1 localhost\n", *entries]))
         (self._files / "nsswitch.conf").write_text("hosts: files\n")  # no DNS
         self._switch = Namespaces("--net")
         cleanup.callback(self._switch.close)
         self._switch.run_script("ip link add switch up type bridge")
-        for name in HOST_NAMES:
+        for name in host_names:
             self.hosts[name] = Namespaces("--net", "--uts", "--ipc", "--mount")
             cleanup.callback(self.hosts[name].close)
             self._configure_host(name)
 
     def start_command(self, *command, rank_counts=RANK_COUNTS):
         """Start mpirun on the first host."""
-        slots = ",".join(f"{x}:{n}" for x, n in zip(HOST_NAMES, rank_counts, strict=False))
+        slots = ",".join(f"{x}:{n}" for x, n in zip(self.hosts, rank_counts, strict=False))
         launcher, env = self._get_launcher(slots)
         prefix = (*self.hosts["alpha"].prefix, f"--wd={self.directory}")
         arguments = [*map(str, (*prefix, *launcher, "-n", sum(rank_counts), *command))]
@@ -119,6 +119,15 @@ class Cluster:
         for name in names:
             self._switch.run_script(f"bridge link set dev {name} isolated on")
 
+    @contextmanager
+    def delay_packets(self, seconds):
+        """Delay each packet between two hosts. They are disconnected after the block."""
+        script = Path(__file__).with_name("delay_line.py")
+        command = [*self._switch.prefix, sys.executable, script, str(seconds), *self.hosts]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            assert process.stdout.readline(), "delaying packets needs /dev/net/tun"
+            yield
+
     def _configure_host(self, name):
         host, files = self.hosts[name], self._files
         (files / f"{name}.pid").write_text(f"{host.pid}\n")
@@ -128,7 +137,7 @@ class Cluster:
         self.connect_host(name)
         host.run_script(f"""
             hostname {name}
-            ip address add {ADDRESSES[name]}/24 dev eth0
+            ip address add {self._addresses[name]}/24 dev eth0
             ip link set eth0 up
             ip link set lo up
             mount -t tmpfs shm /dev/shm
