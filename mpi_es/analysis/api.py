@@ -12,8 +12,7 @@ from mpi_es.analysis.curves import create_common_grid, resample_curve
 from mpi_es.analysis.grouping import RunCurves, group_by_search, group_by_task
 from mpi_es.analysis.plot_options import parse_plot_options
 from mpi_es.analysis.run_curves import X_AXES, read_run_curves
-from mpi_es.analysis.seed_table import SeedTable
-from mpi_es.analysis.summary import create_table_summary
+from mpi_es.analysis.seed_table import SeedTable, create_seed_summary
 from mpi_es.analysis.sweep import find_run_files, read_runs
 from mpi_es.arrays import Floats
 from mpi_es.config.values import convert_to_float, convert_to_list
@@ -55,7 +54,7 @@ class Sweep:
 
     def summarize(self) -> list[dict[str, Any]]:
         """Return the rows of `info --summary --json`."""
-        return SeedTable(list(map(create_table_summary, self.runs))).create_records()
+        return SeedTable(list(map(create_seed_summary, self.runs))).create_records()
 
     def __iter__(self) -> Iterator[Run]:
         return iter(self.runs)

@@ -58,6 +58,8 @@ def summarize_seeds(runs: Sequence[Summary]) -> SeedStatistics:
 
 def compute_interquartile_mean(scores: Floats, axis: int = -1) -> Floats:
     """Return the mean of `axis`, without its lowest and highest ⌊n/4⌋ values."""
+    if scores.shape[axis] == 1:  # a table of runs with distinct settings then needs no SciPy
+        return scores.squeeze(axis)
     from scipy import stats
 
     return stats.trim_mean(scores, 0.25, axis=axis)
@@ -75,10 +77,10 @@ def compute_bootstrap_interval(
     *samples: Floats, statistic: Callable[..., Floats] = compute_interquartile_mean
 ) -> tuple[float, float]:
     """Return a percentile bootstrap interval of `statistic`, for any order within each sample."""
-    from scipy import stats
-
     if min(map(len, samples)) < 2:  # SciPy rejects a sample of one value
         return (float(statistic(*samples)),) * 2
+    from scipy import stats
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # about SciPy's own interval
         result = stats.bootstrap(

@@ -14,8 +14,20 @@ from mpi_es.analysis.summary import Summary
 from mpi_es.arrays import Floats
 from mpi_es.formats import format_percentage, format_score
 from mpi_es.scores import get_sign
+from mpi_es.storage import FILE_NAME
+from mpi_es.storage.reader import Run
 
 Interval = tuple[float, float]
+
+
+def create_seed_summary(run: Run) -> Summary:
+    """Return what the table needs of one run. Unlike the history, this needs no further read."""
+    return {
+        "run": str(run.folder if run.path.name == FILE_NAME else run.path),
+        "task": " ".join(run.tasks),
+        **{name: run.attrs[name] for name in ("status", "stop_reason", "generations", "config")},
+        "score": run.score,
+    }
 
 
 @dataclass

@@ -19,15 +19,16 @@ def add_command(commands: Any) -> None:
 
 def run_command(options: argparse.Namespace) -> int:
     from mpi_es.analysis import info
+    from mpi_es.analysis.seed_table import create_seed_summary
     from mpi_es.analysis.summary import create_detailed_summary, create_table_summary
     from mpi_es.analysis.sweep import find_run_files, read_runs
 
     if options.latex and not options.summary:
         raise UserError("--latex formats the table over seeds. Add --summary.")
     paths = find_run_files(options.runs)
-    is_detailed = not options.summary and (options.json or (len(paths) == 1 and not options.csv))
-    summarize = create_detailed_summary if is_detailed else create_table_summary
-    summaries, errors = read_runs(paths, summarize)
+    is_detailed = len(paths) == 1 and not options.csv
+    summarize = create_detailed_summary if is_detailed or options.json else create_table_summary
+    summaries, errors = read_runs(paths, create_seed_summary if options.summary else summarize)
     if options.summary and summaries:
         print(_format_seed_table(summaries, options))
     elif options.json:

@@ -1,4 +1,5 @@
 import argparse
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -6,6 +7,7 @@ from mpi_es.analysis.output import write_atomically
 from mpi_es.analysis.plot_options import PLOT_FIELDS, parse_plot_options
 from mpi_es.cli.arguments import RUNS_HELP, add_output_option
 from mpi_es.cli.reporting import report_errors, report_output
+from mpi_es.errors import UserError
 
 MAX_DPI, MAX_PIXELS = 200, 8000
 
@@ -36,6 +38,15 @@ def run_command(options: argparse.Namespace) -> int:
             raise errors[-1]
         figure = draw_figure(run_curves, plot_options)
         dpi = min(MAX_DPI, MAX_PIXELS / max(figure.get_size_inches()))
-        figure.savefig(temporary_path, dpi=dpi)
+        with warnings.catch_warnings():
+            if plot_options.size:
+                warnings.filterwarnings("error", "constrained_layout not applied")
+            try:
+                figure.savefig(temporary_path, dpi=dpi)
+            except UserWarning:
+                raise UserError(
+                    "the legend and labels leave no space for the axes. Increase --size, or plot "
+                    "fewer runs or --panels."
+                ) from None
     report_output(output_path)
     return report_errors(errors)

@@ -112,3 +112,13 @@ def test_live_run_is_readable_from_its_first_checkpoint(cli, tmp_path, monkeypat
     for directory in (first, later):
         for command, *flags in (["info"], ["plot", "--panels", "all", "--log"], ["export"]):
             assert cli(command, directory, *flags)[0] == 0
+
+
+@pytest.mark.parametrize(
+    "arguments", ["info a b", "--objective objectives:sphere --dim 2 --generations 1"]
+)
+def test_scipy_stats_is_imported_only_for_replicates(program, copy_run, arguments):
+    copy_run("sphere", "a")
+    copy_run("minimized", "b")
+    log = program(*arguments.split(), env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "h5py" in log and "scipy.stats" not in log

@@ -141,6 +141,7 @@ def test_returned_figure_saves_no_type_3_fonts(get_trained_run, tmp_path):
     [
         ("--size 3", "--size takes a width and a height"),
         ("--size 600 400", "in inches"),
+        ("--size 1 1", "Increase --size"),
         ("--xlim 2 1", "--xlim takes a lower and a higher limit"),
         ("--ylim 1 1", "--ylim takes"),
         ("--ylim 0 nan", "--ylim takes"),

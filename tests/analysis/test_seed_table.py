@@ -14,8 +14,7 @@ import pytest
 
 import mpi_es
 from mpi_es.analysis import latex, seed_table_formats
-from mpi_es.analysis.seed_table import SCORE_COLUMNS, Column, SeedTable
-from mpi_es.analysis.summary import create_table_summary
+from mpi_es.analysis.seed_table import SCORE_COLUMNS, Column, SeedTable, create_seed_summary
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -112,7 +111,7 @@ def test_single_run_gives_one_row(cli, get_trained_run):
 
 def test_additional_column_appears_in_every_format(get_trained_run):
     column = Column("=energy_%", lambda row: 12.5, "energy_%")
-    summary = create_table_summary(mpi_es.load_run(get_trained_run("sphere")))
+    summary = create_seed_summary(mpi_es.load_run(get_trained_run("sphere")))
     table = SeedTable([summary], [*SCORE_COLUMNS, column])
     assert table.create_records()[0]["=energy_%"] == 12.5
     assert next(csv.DictReader(io.StringIO(seed_table_formats.format_csv(table))))["'=energy_%"]
