@@ -19,6 +19,8 @@ class Communicator:
     node_rank = 0
     node_ranks: Sequence[int] = (0,)  # the ranks that share memory with this one
     node_count = 1
+    # One per entry of `node_ranks`: its index among all ranks, when ordered by node rank.
+    slice_indices: tuple[int, ...] = (0,)
     library = "none"
 
     def __init__(self) -> None:
@@ -27,6 +29,10 @@ class Communicator:
 
     def run_on_root(self, function: Callable[[], T]) -> T:
         """Run `function` on rank 0 only. Every rank gets its result, or its UserError."""
+        return function()
+
+    def run_on_all(self, function: Callable[[], T]) -> T:
+        """Run `function` on every rank. One rank's UserError is raised on all."""
         return function()
 
     def run_on_node_roots_first(self, function: Callable[[], T]) -> T:
@@ -51,6 +57,10 @@ class Communicator:
         previous = self._work_counters.get(batch_index, 0)
         self._work_counters[batch_index] = previous + amount
         return previous
+
+    def read_work_counters(self, batch_index: int) -> Ints:
+        """Return one counter per rank of this node. Without a lock, a value may be too low."""
+        return np.array([self._work_counters.get(batch_index, 0)])
 
     def reset_work_counters(self) -> None:
         """Switch to zeroed counters. A collective must precede the next `fetch_and_add`."""

@@ -90,11 +90,16 @@ class RolloutExecutor:
         chunks = [np.empty((0, RECORD + self._problem.record_size))]
         self._supervisor.activate()
         communicator.control.poll()  # even if this rank gets no episodes
-        parallel_start = read_clock()
+        parallel_start, block_offset = read_clock(), 0
         try:
             for index, batch in enumerate(batches):
                 batch_start = time.perf_counter_ns()
-                chunks += self._run_claims(batch, index, offsets[index], moments[index], counts)
+                scheduler, size = self._get_scheduler(batch), batch.seeds.size
+                ranges = scheduler.claim_ranges(index, block_offset, size)
+                chunks += self._run_claims(
+                    batch, scheduler, ranges, offsets[index], moments[index], counts
+                )
+                block_offset += scheduler.count_blocks(size)
                 is_search = int(batch.stream == Stream.SEARCH)
                 busy_nanoseconds[is_search] += time.perf_counter_ns() - batch_start
         except RolloutCancelled:
@@ -177,11 +182,17 @@ class RolloutExecutor:
         return self._scheduler
 
     def _run_claims(
-        self, batch: Batch, batch_index: int, offset: int, moments: Ints, counts: Ints
+        self,
+        batch: Batch,
+        scheduler: WorkStealingScheduler,
+        ranges: Iterator[tuple[int, int]],
+        offset: int,
+        moments: Ints,
+        counts: Ints,
     ) -> Iterator[Floats]:
         """Rows of (offset + episode index, seconds, *record) for this rank's episodes."""
-        scheduler, last_time = self._get_scheduler(batch), read_clock()
-        for start_index, stop_index in scheduler.claim_ranges(batch_index, batch.seeds.size):
+        last_time = read_clock()
+        for start_index, stop_index in ranges:
             self._problem_notes += self._problem.prepare_episodes(batch)
             start_time = read_clock()
             if batch.stream != Stream.SEARCH and not counts[PREPARATION_COUNT]:

@@ -48,7 +48,10 @@ class MpiCommunicator(Communicator):
         self._comm = self._parent_comm.Dup()
         self._node_comm = MPI.Intracomm(self._comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank))
         self.node_rank, self.node_ranks = self._node_comm.rank, self._node_comm.allgather(self.rank)
-        self.node_count = self._comm.allreduce(int(self.node_rank == 0))
+        all_node_ranks = self._comm.allgather(self.node_rank)
+        self.node_count = all_node_ranks.count(0)
+        order = np.argsort(all_node_ranks, kind="stable")
+        self.slice_indices = tuple(np.argsort(order)[self.node_ranks].tolist())
         unlink_mpich_segments()  # the collectives above show that every rank has mapped them
         monitor = self.stall_monitor
         with ExitStack() as stack:
@@ -73,11 +76,16 @@ class MpiCommunicator(Communicator):
         with self.stall_monitor.mark_waiting():
             return _raise_user_error(pkl5.Intracomm(self._comm).bcast(result))  # no 2 GiB limit
 
+    def run_on_all(self, function: Callable[[], T]) -> T:
+        result = _catch_user_error(function)
+        if self.allreduce_sum(np.array([int(isinstance(result, UserError))]))[0]:
+            for error in self.allgather_objects(result if isinstance(result, UserError) else None):
+                _raise_user_error(error)
+        return _raise_user_error(result)
+
     def run_on_node_roots_first(self, function: Callable[[], T]) -> T:
-        result = _catch_user_error(function) if self.node_rank == 0 else None
-        for error in self.allgather_objects(result if isinstance(result, UserError) else None):
-            _raise_user_error(error)
-        return _raise_user_error(result) if self.node_rank == 0 else function()
+        results = self.run_on_all(lambda: [] if self.node_rank else [function()])
+        return results[0] if results else function()
 
     def allgather_in_node(self, value: T) -> list[T]:
         self.node_barrier()
@@ -97,6 +105,9 @@ class MpiCommunicator(Communicator):
 
     def fetch_and_add(self, node_rank: int, batch_index: int, amount: int) -> int:
         return self._counters.fetch_and_add(node_rank, batch_index, amount)
+
+    def read_work_counters(self, batch_index: int) -> Ints:
+        return self._counters.read(batch_index)
 
     def reset_work_counters(self) -> None:
         self._counters.reset()

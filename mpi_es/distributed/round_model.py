@@ -112,17 +112,19 @@ def _simulate_claims(
 ) -> float:
     """Replay `WorkStealingScheduler` on each node. The last two arguments are working memory."""
     next_blocks, stop_blocks, is_prepared = scratch[0], scratch[1], scratch[2]
-    last_end_time = 0.0
-    for first_rank in range(0, rank_count, len(end_times)):
-        node_size, offset = min(len(end_times), rank_count - first_rank), 0
+    last_end_time, node_count = 0.0, (rank_count - 1) // len(end_times) + 1
+    last_node_size = rank_count - (node_count - 1) * len(end_times)
+    for node in range(node_count):
+        node_size, offset = len(end_times) if node < node_count - 1 else last_node_size, 0
         for rank in range(node_size):
             end_times[rank], is_prepared[rank] = 0.0, 0
         for batch in range(len(block_counts)):
             claim_count = 0
             for rank in range(node_size):
-                arguments = block_counts[batch], rank_count
-                next_blocks[rank] = compute_slice_start(first_rank + rank, *arguments)
-                stop_blocks[rank] = compute_slice_start(first_rank + rank + 1, *arguments)
+                index = rank * (node_count - 1) + min(rank, last_node_size) + node
+                arguments = offset, block_counts[batch], rank_count
+                next_blocks[rank] = compute_slice_start(index, *arguments)
+                stop_blocks[rank] = compute_slice_start(index + 1, *arguments)
                 claim_count += stop_blocks[rank] - next_blocks[rank]
             for _ in range(claim_count):
                 rank = 0  # the one that is free first

@@ -35,7 +35,7 @@ def open_shared_file(communicator: Communicator, byte_count: int) -> IO[bytes]:
             _reserve_space(stack.enter_context(owner), byte_count)
             return owner.name
 
-        path = communicator.run_on_node_roots_first(create_file)
+        path = communicator.run_on_all(create_file)
         file = open(communicator.allgather_in_node(path)[0], "r+b")  # noqa: SIM115
         communicator.node_barrier()
     return file
@@ -75,6 +75,9 @@ class WorkCounters:
         finally:
             fcntl.lockf(self._file, fcntl.LOCK_UN, 1, node_rank)
         return previous
+
+    def read(self, batch_index: int) -> np.ndarray:
+        return self._active[:, batch_index]
 
     def reset(self) -> None:
         # Two sets of counters alternate, because other ranks may still be using the active one.

@@ -14,6 +14,7 @@ from mpi_es.callbacks.tensorboard import TensorBoardCallback
 from mpi_es.config.parsing import Overrides
 from mpi_es.distributed.communicator import Communicator
 from mpi_es.distributed.compilation import report_compilation
+from mpi_es.distributed.compilation_order import run_compiling_once_per_node
 from mpi_es.distributed.executor import RolloutExecutor
 from mpi_es.distributed.shared_noise import SharedNoise
 from mpi_es.distributed.shared_vectors import run_and_share
@@ -85,6 +86,12 @@ class Job:
         setup.require_resources(len(self._communicator.node_ranks))
         return setup
 
+    def _prepare(self, setup: Setup) -> Setup:
+        setup = self._stop_monitor.run_startup(setup.prepare, setup.config.time_limit)
+        if self._communicator.size > 1:
+            precompile_update(setup.config.algo, setup.problem.observation_size > 0)
+        return setup
+
     def _train(
         self,
         setup: Setup,
@@ -94,13 +101,8 @@ class Job:
     ) -> None:
         communicator, stop_monitor = self._communicator, self._stop_monitor
         communicator.stall_monitor.timeout = setup.config.stall_timeout
-        prepare = partial(stop_monitor.run_startup, setup.prepare, setup.config.time_limit)
-        setup = communicator.run_on_node_roots_first(prepare)
+        setup = run_compiling_once_per_node(communicator, partial(self._prepare, setup))
         config, problem, notes = setup.config, setup.problem, setup.notes
-        if communicator.size > 1:
-            communicator.run_on_node_roots_first(
-                lambda: precompile_update(config.algo, problem.observation_size > 0)
-            )
         model = create_scaling_model(communicator) if communicator.rank == 0 else None
         noise = SharedNoise(communicator, config.seed, count_noise_values(config, problem), model)
         executor = RolloutExecutor(communicator, problem, stop_monitor, config, model)

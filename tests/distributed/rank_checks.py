@@ -5,16 +5,20 @@ import signal
 import sys
 import time
 
+import numba
 import numpy as np
 import pytest
 from faulty import FAULTS, is_fault_enabled
 from indexed_problem import IndexedProblem, open_executor
+from numba.extending import overload
 
 import mpi_es
 from mpi_es.distributed import slow_episodes, stop_signals, supervisor
+from mpi_es.distributed.compilation_order import run_compiling_once_per_node
 from mpi_es.distributed.executor import StopRequested
 from mpi_es.distributed.launcher import read_launcher_value
 from mpi_es.distributed.startup import join_job
+from tests.distributed.support import wait_until
 
 RANK, SIZE = read_launcher_value("rank"), read_launcher_value("size")
 supervisor.POLL_INTERVAL_SECONDS = supervisor.MIN_INTERRUPTED_SECONDS = 0.1
@@ -40,6 +44,35 @@ def check_allgather():
             expected = rng.random((row_counts.sum(), 3))
             local_rows = np.split(expected, row_counts.cumsum())[RANK]
             assert np.array_equal(communicator.allgather(local_rows, row_counts), expected)
+
+
+def check_compilation_order():
+    """The first rank of a node compiles first, but no rank waits for the rest of its function."""
+    with join_job() as (communicator, _):
+        has_compiled = communicator.allocate_shared_array(len(communicator.node_ranks), np.int64)
+
+        def get_constant():
+            raise NotImplementedError
+
+        @overload(get_constant)
+        def record_compilation():
+            time.sleep(0.3 * (communicator.node_rank == 0))
+            assert communicator.node_rank == 0 or has_compiled[0]
+            has_compiled[communicator.node_rank] = 1
+            return lambda: 7
+
+        def compile_and_wait():
+            return kernel(), wait_until(has_compiled.all, 60)
+
+        def fail_on_the_first_rank():
+            if RANK == 0:
+                raise mpi_es.UserError("bad task")
+            numba.njit(lambda: 1)()
+
+        kernel = numba.njit(lambda: get_constant())
+        assert run_compiling_once_per_node(communicator, compile_and_wait) == (7, True)
+        with pytest.raises(mpi_es.UserError, match="bad task"):
+            run_compiling_once_per_node(communicator, fail_on_the_first_rank)
 
 
 def check_large_broadcast():

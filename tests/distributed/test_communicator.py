@@ -27,6 +27,7 @@ def test_collectives_errors_and_stops_on_three_ranks(mpi):
         3,
         "check_thread_level",
         "check_allgather",
+        "check_compilation_order",
         "check_error_interrupts_blocked_ranks",
         "check_skip",
         "check_blocked_rank_is_reported_and_stopped",

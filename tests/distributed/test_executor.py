@@ -195,6 +195,11 @@ class SimulatedRank(Communicator):
     def __init__(self, rank, size, node_size, counters):
         self.size, self.node_rank, self._counters = size, rank % node_size, counters
         self.node_ranks = range(size)[rank - self.node_rank :][:node_size]
+        order = sorted(range(size), key=lambda other: other % node_size)
+        self.slice_indices = tuple(map(order.index, self.node_ranks))
+
+    def read_work_counters(self, batch_index):
+        return np.array([self._counters[rank, batch_index] for rank in self.node_ranks])
 
     def fetch_and_add(self, node_rank, batch_index, amount):
         self._counters[key := (self.node_ranks[node_rank], batch_index)] += amount
@@ -207,10 +212,11 @@ def test_claims_are_aligned_and_cover_each_episode_once(
     episode_count, rank_count, node_size, block_size, random
 ):
     counters, claimed_indices, active = Counter(), [], []
+    block_offset = random.randrange(20)
     for rank in range(rank_count):
         communicator = SimulatedRank(rank, rank_count, node_size, counters)
         scheduler = WorkStealingScheduler(communicator, block_size, 50)
-        active.append((scheduler, scheduler.claim_ranges(0, episode_count)))
+        active.append((scheduler, scheduler.claim_ranges(0, block_offset, episode_count)))
     while active:
         scheduler, ranges = entry = random.choice(active)
         if claim := next(ranges, None):

@@ -53,7 +53,8 @@ def run_real_schedulers(batch_seconds, rank_count, node_size):
             SimulatedRank(rank, rank_count, node_size, counters), 1, 1
         )
         for index, seconds in enumerate(batch_seconds):
-            for start_index, stop_index in scheduler.claim_ranges(index, len(seconds)):
+            offset = sum(map(len, batch_seconds[:index]))
+            for start_index, stop_index in scheduler.claim_ranges(index, offset, len(seconds)):
                 yield sum(seconds[start_index:stop_index])
 
     queue = [(0.0, rank, iterate_durations(rank)) for rank in range(rank_count)]
@@ -75,6 +76,16 @@ def test_the_simulation_assigns_episodes_as_the_executor_does(batch_seconds, ran
     layout = JobLayout(rank_count, node_size)
     actual = simulate_episodes(*arguments, np.zeros(len(batch_seconds)), layout)
     assert actual == pytest.approx(run_real_schedulers(batch_seconds, rank_count, node_size))
+
+
+@pytest.mark.parametrize(("rank_count", "node_size"), [(16, 4), (16, 1), (14, 4), (14, 64)])
+def test_batches_that_fit_the_job_run_concurrently(rank_count, node_size):
+    batch_seconds = [[1] * size for size in (1, 1, 5, 1, rank_count - 10, 2)]
+    assert run_real_schedulers(batch_seconds, rank_count, node_size) == 1
+
+
+def test_a_batch_of_long_episodes_is_spread_over_the_nodes():
+    assert run_real_schedulers([[10] * 4, [1] * 120], rank_count=16, node_size=4) == 10
 
 
 def test_each_batch_has_its_own_cost_per_step():
