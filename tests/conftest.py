@@ -1,5 +1,6 @@
 """Fixtures that run the real program, alone or under a real mpirun."""
 
+import compileall
 import functools
 import os
 import shutil
@@ -23,6 +24,11 @@ os.environ.update(
     PYTHONPATH=os.pathsep.join((str(ROOT), str(ROOT / "tests" / "inputs"))),
 )
 sys.path.append(str(ROOT / "tests" / "inputs"))
+
+
+def pytest_sessionstart():
+    """Under PYTHONDONTWRITEBYTECODE, every process of a test would compile the package again."""
+    compileall.compile_dir(ROOT / "mpi_es", quiet=2)
 
 
 @pytest.fixture(scope="session", autouse=True)

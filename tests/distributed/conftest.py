@@ -5,12 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.distributed.drivers import train_cases
 from tests.distributed.support import wait_until
 
 DRIVERS = Path(__file__).with_name("drivers.py")
@@ -105,12 +106,13 @@ def mpi(request, tmp_path):
 
 @pytest.fixture(scope="session")
 def get_reference_directory(tmp_path_factory):
-    """The runs of one group of `drivers.CASES`, trained by one process without a launcher."""
+    """The runs of one group of `drivers.CASES`, trained by this process."""
 
     @functools.cache
     def train_group(group):
         directory = tmp_path_factory.mktemp(group)
-        MpiLauncher("default", directory).start_driver(0, "train_cases", group).expect_success()
+        with chdir(directory):
+            train_cases(group)
         return directory
 
     return train_group

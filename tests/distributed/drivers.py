@@ -19,7 +19,7 @@ HOPPER_CONFIG = {"env": "Hopper-v5", "preset": "none", "algo": "ars", "populatio
 CASES = {
     "strategies": {
         f"{algo}-{rollout}": SHORT_EPISODES
-        | {"env": "Pendulum-v1", "algo": algo, "rollout": rollout}
+        | {"env": "Pendulum-v1", "algo": algo, "rollout": rollout, "episodes": 2}
         for algo in STRATEGIES
         for rollout in ("auto", "gymnasium")
     },

@@ -46,7 +46,7 @@ def suspend_during_checkpoint(job, directory):
     ],
     indirect=["mpi"],
 )
-def test_a_repeatedly_killed_run_is_bitwise_reproducible(mpi, kill_count):
+def test_a_repeatedly_killed_run_is_bitwise_reproducible(mpi, kill_count, cli):
     directory, saved_count = mpi.directory / "run", 0
     arguments = (*PENDULUM_FLAGS, *NO_GENERATION_LIMIT, "--save-every", 0.01, "--out", "run")
     for kill_index in range(kill_count):
@@ -65,11 +65,8 @@ def test_a_repeatedly_killed_run_is_bitwise_reproducible(mpi, kill_count):
         assert run.history["generation"].tolist() == [*range(1, saved_count + 1)]
         assert run.arrays("state")["counters/generation"] == saved_count
 
-    direct = mpi.start_program(
-        0, *PENDULUM_FLAGS, "--generations", saved_count + 3, "--out", "direct"
-    )
     mpi.start_program(3, "resume", "run", "--generations", saved_count + 3).expect_success()
-    direct.expect_success()
+    assert cli(*PENDULUM_FLAGS, "--generations", saved_count + 3, "--out", "direct")[0] == 0
     assert_bitwise_equal(directory, mpi.directory / "direct")
     assert [path.name for path in directory.iterdir()] == ["run.h5"]
 
