@@ -52,7 +52,8 @@ def test_the_cloned_policy_swings_up_before_and_after_training(tmp_path, monkeyp
     with use_one_thread():  # on a busy machine, PyTorch's threads spin while they wait
         runpy.run_module("examples.cloned_policy", run_name="__main__")
     settings = {"env": "Pendulum-v1", "policy": "examples.cloned_policy:load_module"}
-    run = mpi_es.train(settings, generations=1, population=4, episodes=1, final_episodes=10)
+    settings |= {"episodes": 1, "eval_episodes": 2, "confirm_episodes": 0, "final_episodes": 10}
+    run = mpi_es.train(settings, generations=1, population=4)
     assert not run.config["normalise"]  # the module was recognized as pretrained
     assert run.score > -400  # an untrained policy scores about -1,000
 
