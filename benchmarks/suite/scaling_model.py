@@ -14,6 +14,7 @@ from benchmarks.harness.tables import format_markdown, group_rows
 from mpi_es.distributed.round_model import JobLayout
 
 CASES = create_grid(hosts=[1, 4], ranks=[8, 32, 64])
+JOB_TIMEOUT_SECONDS = 900  # 64 ranks start slowly on two busy cores
 DELAY_SECONDS = 0.001  # of each packet between two hosts
 SETTINGS = {
     "env": [f"benchmarks.harness.sleeping_env:{x}" for x in ("Sleeping-v0", "SleepingLonger-v0")],
@@ -55,7 +56,9 @@ def _run_job(case: Fields, directory: Path) -> None:
             cleanup.enter_context(cluster.delay_packets(DELAY_SECONDS))
         rank_counts = [case["ranks"] // host_count] * host_count
         command = "env", f"PYTHONPATH={ROOT}", *_create_command(directory)
-        cluster.start_command(*command, rank_counts=rank_counts).expect_success()
+        job = cluster.start_command(*command, rank_counts=rank_counts)
+        job.process.wait(JOB_TIMEOUT_SECONDS)
+        job.expect_success()
 
 
 def _create_command(directory: Path) -> list[str]:
