@@ -13,6 +13,7 @@ from mpi_es.analysis.seed_statistics import SeedStatistics, summarize_seeds
 from mpi_es.analysis.summary import Summary
 from mpi_es.analysis.sweep import find_differing_settings
 from mpi_es.analysis.text import (
+    align_columns,
     escape_unprintable,
     format_csv_cell,
     format_mean_and_error,
@@ -118,11 +119,7 @@ def _print_seed_table(groups: Sequence[Sequence[Summary]]) -> None:
 
 
 def _print_rows(rows: list[list[str]], alignments: str) -> None:
-    rows = [[escape_unprintable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = zip(row, alignments, widths, strict=True)
-        print("  ".join(f"{cell:{alignment}{width}}" for cell, alignment, width in cells).rstrip())
+    print("\n".join(align_columns(rows, alignments)))
 
 
 def _format_statistics(entry: SeedStatistics) -> list[str]:

@@ -9,7 +9,6 @@ import numpy as np
 from gymnasium import wrappers
 
 from mpi_es.tasks.environments import iterate_wrappers
-from mpi_es.tasks.mujoco.custom import CustomEnv
 
 # Any other wrapper may transform or repeat an action.
 ACTION_PRESERVING_WRAPPERS = (
@@ -39,7 +38,8 @@ def describe_robot(env: gymnasium.Env) -> dict[str, Any]:
         "ctrl_range": np.where(is_limited, model.actuator_ctrlrange, unlimited_range),
     }
     action_mapping = {}
-    if isinstance(robot, CustomEnv):
+    custom = sys.modules.get("mpi_es.tasks.mujoco.custom")  # importing it slows start-up
+    if custom and isinstance(robot, custom.CustomEnv):
         _, sim, episode = robot.context
         values["default_ctrl"] = sim.default_ctrl
         if not robot.definition.functions.control:
