@@ -19,6 +19,10 @@ class Estimate(NamedTuple):
     def standard_error(self) -> float:
         return math.sqrt(self.variance / max(self.episode_count, 1))
 
+    def compute_bound(self, standard_errors: float) -> float:
+        """Return the mean plus this many standard errors, which count as 0 if unknown."""
+        return self.mean + standard_errors * float(np.fmax(self.standard_error, 0))
+
 
 class EvaluatedPolicy(NamedTuple):
     arrays: State  # the parameters and the normaliser

@@ -10,6 +10,7 @@ from mpi_es.arrays import Ints
 class Stream(IntEnum):
     SEARCH = 1  # episodes that give fitness
     EVALUATION = 2  # episodes that select the best policy and confirm the target
+    RUNGS = 3  # episodes that compare the searches of a run
     FINAL = 4  # episodes behind the final score
     HELD_OUT = 5  # episodes of the `eval` command
     NOISE = 6

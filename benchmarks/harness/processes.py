@@ -24,6 +24,21 @@ def run_git(*arguments: str) -> str:
     return subprocess.check_output(["git", *arguments], cwd=ROOT, text=True).strip()
 
 
+def list_checkouts(other_revision: str, seed: int) -> list[tuple[str, Path]]:
+    """The order alternates, so that a drift in the machine's speed affects both sides equally."""
+    checkouts = [("other", extract_commit(other_revision)), ("this", ROOT)]
+    return checkouts[::-1] if seed % 2 else checkouts
+
+
+def extract_commit(revision: str) -> Path:
+    """Return a directory with the files of `revision`. It persists, with its compile cache."""
+    directory = ROOT / "runs" / "benchmarks" / "checkouts" / run_git("rev-parse", revision)
+    if not directory.exists():
+        run_git("clone", "--quiet", "--no-checkout", str(ROOT), str(directory))
+    run_git("-C", str(directory), "checkout", "--quiet", directory.name)
+    return directory
+
+
 def time_command(command: list[Any], timeout: float = 0, cwd: Path = ROOT) -> Timing:
     """Exit if `command` fails, because recording a crash would favor the other methods."""
     # timeout(1) signals the whole process group, so no worker outlives the command. 0 is no limit.

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from benchmarks.harness import ROOT, Fields, create_grid, training
-from benchmarks.harness.processes import run_git
+from benchmarks.harness import Fields, create_grid, training
+from benchmarks.harness.processes import list_checkouts
 from benchmarks.harness.tables import compute_median, format_markdown, group_rows
 
 OBJECTIVE = "--objective math:fsum --dim 10 --algo nes"  # It is linear, so no search converges.
@@ -20,20 +20,9 @@ CASES = create_grid(other=["0841534"], workload=WORKLOADS, seed=range(5))
 METRICS = {"cpu_seconds": "CPU seconds of the command", "search_us": "µs per search step"}
 
 
-def extract_commit(revision: str) -> Path:
-    """Return a directory with the files of `revision`. It persists, with its compile cache."""
-    directory = ROOT / "runs" / "benchmarks" / "checkouts" / run_git("rev-parse", revision)
-    if not directory.exists():
-        run_git("clone", "--quiet", "--no-checkout", str(ROOT), str(directory))
-    run_git("-C", str(directory), "checkout", "--quiet", directory.name)
-    return directory
-
-
 def measure_case(case: Fields, directory: Path) -> Fields:
     flags, values = f"{WORKLOADS[case['workload']]} --seed {case['seed']}", {}
-    checkouts = [("other", extract_commit(case["other"])), ("this", ROOT)]
-    # The order alternates, so that a drift in the machine's speed affects both sides equally.
-    for side, checkout in checkouts[::-1] if case["seed"] % 2 else checkouts:
+    for side, checkout in list_checkouts(case["other"], case["seed"]):
         costs = training.measure_costs(flags, directory / side, checkout)
         values |= {f"{side}_{name}": value for name, value in costs.items()}
     return values

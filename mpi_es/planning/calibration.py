@@ -15,12 +15,12 @@ from mpi_es.config.schema import Config
 from mpi_es.formats import round_significant
 from mpi_es.planning.measurement import InputStatistics, measure_inputs
 from mpi_es.policies.network_model import NetworkModel
-from mpi_es.policies.normaliser import Normaliser
+from mpi_es.policies.normaliser import Normaliser, create_sums
 from mpi_es.problems.control import get_search_step_limit
 from mpi_es.problems.environment import Environment
 from mpi_es.problems.fidelity import resolve_fidelity_settings
 from mpi_es.problems.trials import TrialRunner
-from mpi_es.search import random_features
+from mpi_es.search import subnetworks
 from mpi_es.search.whitening import MAX_INPUT_COUNT, require_supported_inputs
 from mpi_es.seeds import Stream, create_generator
 from mpi_es.strategies.auto import MIN_DEFAULT_POPULATION, Auto
@@ -41,9 +41,10 @@ OUTPUT_SIGMA = 1.2  # for one parameter
 HALF_WEIGHT_ROUGHNESS = 0.4
 MIN_RELATIVE_WEIGHT = 0.1
 # Σ of squared input weights that gives the linear units as much effect as the features.
-TOTAL_SQUARED_WEIGHT = random_features.FEATURE_COUNT / random_features.LINEAR_GAIN**2
+TOTAL_SQUARED_WEIGHT = subnetworks.FEATURE_COUNT / subnetworks.LINEAR_GAIN**2
 HORIZON_CORRELATION_TIMES = 80
 SIGMA_RANGE = 4.0
+SENSITIVITY_SAMPLES = 200
 
 
 def calibrate_settings(
@@ -62,7 +63,7 @@ def calibrate_settings(
     linear_dim = (input_count + 1) * model.output_count
     age_scale = 100 + linear_dim
 
-    hidden = (model.output_count + random_features.FEATURE_COUNT,)
+    hidden = (model.output_count + subnetworks.FEATURE_COUNT,)
     mlp_model = replace(model, kind="mlp", hidden=hidden)
     if specified.keys().isdisjoint(("policy", "hidden")) and mlp_model.dim < MAX_DEFAULT_DIM:
         chosen["hidden"], model = hidden, mlp_model
@@ -149,11 +150,22 @@ def _measure_sensitivity(
     statistics: InputStatistics | None,
     normalises: bool,
 ) -> float:
-    rng, size = create_generator(0, Stream.CALIBRATION), model.observation_size
+    """Return the outputs' standard deviation per unit of sigma."""
+    rng, size, epsilon = create_generator(0, Stream.CALIBRATION), model.observation_size, 1e-4
     inputs = statistics.observations if statistics else rng.normal(size=(100, size))
     if statistics and normalises:
         deviation = np.where(statistics.is_varying, inputs.std(axis=0), np.inf)
         inputs = (inputs - inputs.mean(axis=0)) / deviation
-    parameters = random_features.create_initial_parameters(model, weights, 0, 0)
+    parameters = model.create_initial_parameters(create_generator(0, Stream.WEIGHTS))
+    if subnetworks.has_linear_units(model):
+        parameters, _ = subnetworks.start_linear(model, weights, rng)
     inputs = np.clip(inputs * Normaliser(size, weights).state["scale"], -model.clip, model.clip)
-    return random_features.measure_sensitivity(model, parameters, inputs, rng) or 1.0
+    state, sums = model.create_state(np.zeros(size), np.ones(size)), create_sums(size)
+    action, outputs = np.zeros(len(model.action_head)), state.activations[-model.output_count :]
+    squares = 0.0
+    for row in rng.choice(inputs, SENSITIVITY_SAMPLES):
+        model.reset_state(state)
+        perturbed = parameters + epsilon * rng.standard_normal(model.dim)
+        model.action_kernel(state, perturbed, row, sums, action)
+        squares += float(outputs @ outputs)  # the unperturbed outputs are zero
+    return float(np.sqrt(squares / SENSITIVITY_SAMPLES / len(outputs)) / epsilon) or 1.0

@@ -15,6 +15,7 @@ from mpi_es.planning.strategy_settings import estimate_strategy_memory, get_max_
 from mpi_es.policies.settings import DENSE_POLICIES
 from mpi_es.problems.base import Problem
 from mpi_es.search.strategy_factory import count_noise_values
+from mpi_es.strategies.loading import is_auto
 from mpi_es.strategies.noise import compute_block_size
 
 EPISODE_BYTES = 200  # an episode's seed, its record, and the record's copies in the allgather
@@ -22,14 +23,17 @@ PARAMETER_BYTES = 8 * 8  # the trainer's and the evaluator's copies of a paramet
 # The old and the new mean, a velocity, the best policy and an earlier launch's.
 SHARED_VECTOR_COUNT = 5
 BLOCK_BYTES = 4 * 4  # per member and noise value: its perturbations, a copy, and its activations
+AUTO_SEARCH_COUNT = 5  # the leading search and one candidate of each variant
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
 PROCESS_DIRECTORY, CGROUP_ROOT = Path("/proc/self"), Path("/sys/fs/cgroup")
 
 
 def require_memory(config: Config, dim: int, ranks_on_node: int) -> None:
     strategy_bytes, advice = estimate_strategy_memory(config, dim)
-    state_bytes = strategy_bytes + PARAMETER_BYTES * dim
-    episode_bytes = EPISODE_BYTES * get_max_population(config) * config.episodes_per_member
+    search_count = max(config.searches, AUTO_SEARCH_COUNT if is_auto(config.algo) else 1)
+    state_bytes = search_count * strategy_bytes + PARAMETER_BYTES * dim
+    member_count = config.searches * get_max_population(config)
+    episode_bytes = EPISODE_BYTES * member_count * config.episodes_per_member
     if episode_bytes > state_bytes:
         advice = "a smaller --population or fewer --episodes"
     rank_bytes, noise_bytes = state_bytes + episode_bytes, 4 * compute_block_size(dim)

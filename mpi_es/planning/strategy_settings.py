@@ -8,13 +8,29 @@ from mpi_es.config.parsing import get_setting_name
 from mpi_es.config.schema import STRATEGY_SETTINGS, Config
 from mpi_es.errors import UserError
 from mpi_es.planning.large_policy import get_low_rank_defaults
-from mpi_es.strategies.loading import load_strategy_class
+from mpi_es.strategies.loading import is_auto, load_strategy_class
 from mpi_es.strategies.restarts import compute_population
 from mpi_es.strategies.settings import get_strategy_fields
+
+MAX_DEFAULT_SEARCHES = 4  # one of each variant
+# Up to this factor on the calibrated population, ranks shorten the first search's time most.
+MIN_POPULATION_FACTOR = 4
+
+
+def choose_search_count(config: Config, rank_count: int) -> int:
+    if not (is_auto(config.algo) and config.restart_after and config.population):
+        return 1
+    ranks_per_search = MIN_POPULATION_FACTOR * config.population * config.episodes_per_member
+    return min(max(rank_count // ranks_per_search, 1), MAX_DEFAULT_SEARCHES)
 
 
 def resolve_strategy(config: Config, dim: int, rank_count: int) -> tuple[Config, list[str]]:
     """Fill in the strategy's defaults, with a population of at least one block per rank."""
+    if config.searches > 1 and config.perturbation_rank:
+        raise UserError(
+            f"--searches is {config.searches}, and low-rank perturbations support one search. "
+            "Remove --searches, or sweep over seeds."
+        )
     strategy_class, notes = load_strategy_class(config.algo), []
     for name in get_strategy_fields(strategy_class.Settings):
         if get_setting_name(name) not in (None, *STRATEGY_SETTINGS):
@@ -27,10 +43,11 @@ def resolve_strategy(config: Config, dim: int, rank_count: int) -> tuple[Config,
     }
     settings = strategy_class.resolve(dim, **arguments)
     block_size = config.block_size or 1
-    block_count = math.ceil(settings["population"] * config.episodes_per_member / block_size)
+    episodes_per_member = config.episodes_per_member * config.searches
+    block_count = math.ceil(settings["population"] * episodes_per_member / block_size)
     if block_count < rank_count:
         default = settings["population"]
-        size = 2 * math.ceil(rank_count * block_size / config.episodes_per_member / 2)
+        size = 2 * math.ceil(rank_count * block_size / episodes_per_member / 2)
         settings = strategy_class.resolve(dim, **arguments | {"population": size})
         notes.append(f"population raised from {default} to {size}, to keep {rank_count} ranks busy")
     return replace(config, strategy_values=settings), notes

@@ -59,7 +59,8 @@ class Problem(ABC):
     def create_initial_parameters(self, rng: np.random.Generator) -> Floats:
         return np.zeros(self.dim)
 
-    def create_normaliser(self) -> Normaliser:
+    def create_normaliser(self, input_weights: Sequence[float] | None = None) -> Normaliser:
+        """By default, the `input_weights` are those of the run's config."""
         return Normaliser(self.observation_size)
 
     def get_tasks(self, fidelity: FidelityLevel = EXACT, generation: int = 0) -> list[Task]:

@@ -116,9 +116,10 @@ class ControlProblem(Problem):
     def create_initial_parameters(self, rng: np.random.Generator) -> Floats:
         return self.policy_model.create_initial_parameters(rng)
 
-    def create_normaliser(self) -> Normaliser:
+    def create_normaliser(self, input_weights: Sequence[float] | None = None) -> Normaliser:
+        weights = self._config.input_weights if input_weights is None else input_weights
         epsilon, groups = self.policy_model.observation_epsilon, self.policy_model.scale_groups
-        return Normaliser(self.observation_size, self._config.input_weights, epsilon, groups)
+        return Normaliser(self.observation_size, weights, epsilon, groups)
 
     def get_tasks(self, fidelity: FidelityLevel = EXACT, generation: int = 0) -> list[Task]:
         integrators = self._config.cheap_integrators if fidelity.is_coarse else ("rk4",)

@@ -1,14 +1,20 @@
 """The scheduler that restarts a search once it has stagnated or converged."""
 
+from collections.abc import Sequence
+
 from mpi_es.scheduling.scheduler import Scheduler
+from mpi_es.search.search import Search
 
 
 class RestartScheduler(Scheduler):
-    """It never restarts a search whose `restart_after` is 0."""
+    def reschedule(self) -> None:
+        super().reschedule()
+        restart_stagnant_searches(self.searches)
 
-    def reschedule(self, best_score: float) -> None:
-        super().reschedule(best_score)
-        for search in self.searches:
-            limit, stagnation = search.config.restart_after, search.stagnation
-            if limit and (stagnation.stagnant_generations >= limit or search.strategy.converged):
-                search.restart()
+
+def restart_stagnant_searches(searches: Sequence[Search]) -> None:
+    """A search whose `restart_after` is 0 never restarts."""
+    for search in searches:
+        limit, stagnation = search.config.restart_after, search.stagnation
+        if limit and (stagnation.stagnant_generations >= limit or search.strategy.converged):
+            search.restart()

@@ -6,7 +6,6 @@ from mpi_es.arrays import State, extract_group, nest_state, restore_state
 from mpi_es.distributed.executor import BatchResult
 from mpi_es.evaluation.outcome import Findings
 from mpi_es.problems.batch import Batch
-from mpi_es.scores import EvaluatedPolicy
 from mpi_es.search.counters import Counters
 from mpi_es.search.search import Search, SearchRecord
 
@@ -14,17 +13,21 @@ from mpi_es.search.search import Search, SearchRecord
 class Scheduler:
     """A subclass overrides `reschedule`, to restart, pause or replace searches."""
 
-    restart_description = "restarts; history/restarts counts this"
-
     def __init__(self, searches: Sequence[Search]) -> None:
         self.searches = list(searches)  # those that run in the next generation
         self.counters = Counters()
+        self.notes: list[tuple[str, str]] = []  # (kind, text), until the trainer reports them
         self.is_flat = False  # whether no search had a fitness to learn from in the last generation
 
     @property
     def evaluated_search(self) -> Search:
         """The search whose distribution mean the evaluator scores."""
         return self.searches[0]
+
+    @property
+    def leading_search(self) -> Search:
+        """The search whose mean the end of a launch compares with the best evaluated policy."""
+        return self.evaluated_search
 
     @property
     def has_converged(self) -> bool:
@@ -40,10 +43,6 @@ class Scheduler:
         for index, search in enumerate(self.searches):
             search.load_state(extract_group(saved, f"searches/{index}") if index else saved)
 
-    def get_final_policy(self) -> EvaluatedPolicy:
-        """Return the policy that the end of a launch compares with the best evaluated one."""
-        return self.evaluated_search.get_mean_policy(self.counters.generation)
-
     def ask(self) -> list[Batch]:
         """Return one batch of episodes for each running search."""
         return [search.ask(self.counters.generation) for search in self.searches]
@@ -54,7 +53,7 @@ class Scheduler:
         records = [search.update_strategy(batch, x.records) for search, batch, x in updates]
         self.counters.add_generation(sum(int(x.records["steps"].sum()) for x in results))
         for (search, batch, result), record in zip(updates, records, strict=True):
-            search.update_components(batch, result.moments, record)
+            search.update_components(batch, result.records, result.moments, record)
         self.is_flat = all(search.is_flat for search in self.searches)
         return records
 
@@ -69,7 +68,7 @@ class Scheduler:
         if has_longer_episodes or findings.is_at_target:
             search.stagnation.reset()
 
-    def reschedule(self, best_score: float) -> None:
+    def reschedule(self) -> None:
         """Decide what runs in the next generation. Called at the end of each one."""
         for search in self.searches:
             search.refine_if_stagnant()

@@ -20,7 +20,8 @@ MAX_MISMATCHES = 3  # this many consecutive mismatches in one direction refine t
 class FidelityController:
     def __init__(self, config: Config, problem: Problem) -> None:
         self._config = config
-        self._levels = {level.key: level for level in problem.fidelity_levels}
+        levels = problem.fidelity_levels if config.cheap_substeps else (EXACT,)
+        self._levels = {level.key: level for level in levels}
         self.state: State = {
             "level": np.zeros((), np.int64),
             "consecutive_mismatches": np.zeros((), np.int64),  # positive for overestimates

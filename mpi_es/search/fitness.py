@@ -12,14 +12,21 @@ from mpi_es.problems.records import Records
 from mpi_es.scores import compute_mean
 
 
-def transform_returns(config: Config, problem: Problem, batch: Batch, records: Records) -> Floats:
-    """Return (members, tasks, episodes) returns, less survival bonus and per-step penalty."""
+def transform_returns(
+    config: Config, problem: Problem, batch: Batch, records: Records, strength: float = 1.0
+) -> Floats:
+    """Return (members, tasks, episodes) returns, less survival bonus and per-step penalty.
+
+    `strength` is a factor on both.
+    """
     returns, steps = records["return"], records["steps"]
     if config.keep_bonus < 1:
         bonuses = problem.get_survival_bonuses(batch.tasks)[:, None]
-        returns = returns - (1 - config.keep_bonus) * bonuses * steps
+        returns = returns - strength * (1 - config.keep_bonus) * bonuses * steps
     if config.toll:
-        returns = returns - config.toll * compute_reward_rates(returns, steps)[:, None] * steps
+        returns = (
+            returns - strength * config.toll * compute_reward_rates(returns, steps)[:, None] * steps
+        )
     return returns
 
 

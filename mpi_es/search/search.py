@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from mpi_es.arrays import Floats, Ints, State, copy_state, extract_group, nest_state, restore_state
 from mpi_es.config.schema import Config
 from mpi_es.policies.network_model import NetworkModel
@@ -16,17 +18,19 @@ from mpi_es.search.fitness import is_flat_within_groups, summarize_fitness, tran
 from mpi_es.search.horizon import Horizon
 from mpi_es.search.stagnation import StagnationDetector
 from mpi_es.search.strategy_factory import create_strategy
+from mpi_es.search.subspace import Subspace, SubspacePopulation
 from mpi_es.search.whitening import InputWhitening
 from mpi_es.seeds import Stream, draw_episode_seeds
 from mpi_es.strategies.auto import Auto
 from mpi_es.strategies.low_rank_noise import LowRankPopulation
 from mpi_es.strategies.noise import Noise
 
+SHAPING_DECAY = 0.5  # per rung at which the true score has stalled and episodes end early
 SearchRecord = dict[str, Any]  # one search's columns of a history row
 
 
 class Search:
-    """One of a run's searches. Searches share no mutable state, except `horizon`."""
+    """One of a run's searches. Searches share no mutable state."""
 
     def __init__(
         self,
@@ -34,19 +38,30 @@ class Search:
         problem: Problem,
         noise: Noise,
         origin: State,
-        horizon: Horizon | None = None,
+        subspace: Subspace | None = None,
+        is_adaptive: bool = False,
     ) -> None:
-        """Start from `origin`, which holds the initial parameters and normaliser."""
+        """Start from `origin`, which holds the initial parameters and normaliser.
+
+        With a `subspace`, the strategy searches only that, from its base. A search of `auto`
+        `is_adaptive`: its horizon follows its episodes, and its seeds depend on its own age.
+        """
         self.config, self._problem, self._origin = config, problem, origin
+        self._subspace, self._is_adaptive = subspace, is_adaptive
+        if subspace:
+            dim = len(subspace.indices)
+            origin, noise = origin | {"parameters": np.zeros(dim)}, Noise(noise.block, dim)
         self.strategy = create_strategy(config, problem, origin, noise)
-        self.horizon = horizon or Horizon(config, problem)
+        self.horizon = Horizon(config, problem)
         self.fidelity = FidelityController(config, problem)
         self.stagnation = StagnationDetector()
         self.is_flat = False  # whether members with equal seeds had equal fitnesses last time
-        self._normaliser = problem.create_normaliser()
+        self._normaliser = problem.create_normaliser(config.input_weights)
         # A warm start's policy depends on its normaliser, which new statistics would shift.
         self._updates_normaliser = config.normalise and not origin["count"]
+        self._shaping_strength = np.ones(())  # a factor on `toll` and on 1 − `keep_bonus`
         self._component_state = nest_state(
+            shaping={"strength": self._shaping_strength},
             normaliser=self._normaliser.state,
             fidelity=self.fidelity.state,
             horizon=self.horizon.state,
@@ -84,6 +99,7 @@ class Search:
     def get_mean_policy(self, generation: int) -> EvaluatedPolicy:
         """Return a copy of the distribution mean, labelled with the run's `generation`."""
         mean = self._averager.state["mean"] if self._averager else self.strategy.mean
+        mean = self._subspace.decode(mean) if self._subspace else mean
         arrays = copy_state({"parameters": mean, **self._normaliser.state})
         return EvaluatedPolicy(arrays, generation)
 
@@ -94,6 +110,8 @@ class Search:
     def ask(self, generation: int) -> Batch:
         """Return the members' episodes. The run's `generation` determines their seeds."""
         config, strategy = self.config, self.strategy
+        if self._is_adaptive:  # so that its episodes do not depend on when other searches run
+            generation = self.age + (self.restart_count << 32)
         if config.vary:
             tasks = self._problem.sample_tasks(Stream.DRAWS, generation, config.draws)
         else:
@@ -105,6 +123,7 @@ class Search:
         if self._whitening:
             self._whitening.set_preconditioner(self.age)
         members = strategy.ask()
+        members = SubspacePopulation(members, self._subspace) if self._subspace else members
         return Batch(
             members.build,
             tasks,
@@ -120,14 +139,19 @@ class Search:
     def update_strategy(self, batch: Batch, records: Records) -> SearchRecord:
         """Tell the strategy its members' fitnesses. This changes no other component."""
         config, strategy = self.config, self.strategy
-        task_fitness = compute_mean(transform_returns(config, self._problem, batch, records))
+        strength = float(self._shaping_strength)
+        task_fitness = compute_mean(
+            transform_returns(config, self._problem, batch, records, strength)
+        )
         fitness = aggregate_tasks(task_fitness, config.aggregate)
         record: SearchRecord = {"sigma": strategy.spread, "restarts": self.restart_count}
-        record["cheap_substeps"] = self.fidelity.level.key
+        record |= {"search": 0, "cheap_substeps": self.fidelity.level.key}
         strategy.tell(fitness)
         return record | summarize_fitness(fitness, task_fitness, len(self._problem.names))
 
-    def update_components(self, batch: Batch, moments: Ints, record: SearchRecord) -> None:
+    def update_components(
+        self, batch: Batch, records: Records, moments: Ints, record: SearchRecord
+    ) -> None:
         """Complete the generation for which `update_strategy` returned `record`."""
         if self._updates_normaliser:
             self._normaliser.update(moments)
@@ -138,9 +162,11 @@ class Search:
             and is_flat_within_groups(record["fitness"], batch.seeds[:, 0, 0])
         )
         progress = record["mean_fitness"]
-        if self.horizon.is_adaptive:  # a longer horizon alone must not count as progress
+        if self._is_adaptive:  # a longer horizon alone must not count as progress
             progress /= min(batch.horizon, self._problem.step_limit or batch.horizon)
         self.stagnation.update(progress)
+        if self._is_adaptive and self.horizon.adapt(batch.horizon, records, self.is_flat):
+            self.stagnation.reset()
         if self.restart_count > record["restarts"]:  # the strategy converged, and restarted itself
             self._reset_components()
         elif self._averager:
@@ -154,6 +180,18 @@ class Search:
         self.fidelity.compare(approximate_samples, exact_samples, threshold)
         if self.fidelity.level != level:
             self.stagnation.reset()  # fitness has a new scale
+
+    def relax_heuristics(self, score: float, episode_length: float) -> list[tuple[str, str]]:
+        """Weaken the heuristics that can explain a stalled true `score`. Return notes on it."""
+        config, notes = self.config, []
+        cause = f"the true score of search {self.restart_count} does not follow its fitness, so"
+        if self.horizon.relax(self.age, score, episode_length):
+            notes.append(("horizon", f"{cause} its horizon grows faster"))
+        ends_early = episode_length < (self._problem.step_limit or self.horizon.step_limit)
+        if ends_early and (config.toll or config.keep_bonus < 1):
+            self._shaping_strength *= SHAPING_DECAY
+            notes.append(("toll", f"{cause} --toll and --keep-bonus have less effect"))
+        return notes
 
     def refine_if_stagnant(self) -> None:
         is_stagnant = 0 < self.config.refine_after <= self.stagnation.stagnant_generations

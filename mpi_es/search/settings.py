@@ -15,6 +15,9 @@ class SearchSettings(SettingsGroup):
     smoothing: float = setting(
         0.0, number(0, 0.999), "evaluate a moving average of the mean, with this decay factor"
     )
+    searches: int = setting(
+        1, count(1, 64), "searches that start side by side (auto: more on many ranks)"
+    )
     restart_after: int = setting(
         0, count(0), "restart after this many stagnant generations (0: never)"
     )

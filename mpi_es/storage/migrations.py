@@ -12,14 +12,17 @@ from typing import Any
 import h5py
 import numpy as np
 
+from mpi_es.arrays import State, extract_group, nest_state
 from mpi_es.config.schema import SETTINGS, STRATEGY_SETTINGS, Config
 
 Attributes = dict[str, Any]
 
 # With format 1's call counts, the noise of an objective cannot be detected.
 FORMAT_1_CALL_COUNTS = {"eval_episodes": 1, "confirm_episodes": 0, "final_episodes": 1}
-# The integer columns that format 1 lacks, by table.
-ADDED_COLUMNS = {"/history": ("failed", "timed_out"), "/evaluation": ("truncated",)}
+# The integer columns that format 1 or 2 lacks, by table.
+ADDED_COLUMNS = {"/history": ("failed", "timed_out", "search"), "/evaluation": ("truncated",)}
+VARIANT_COUNT = 4  # format 3 numbers the searches of the first variant 0, 4, 8...
+RUN_STATE_GROUPS = ("counters/", "evaluator/", "schedule/", "best/", "origin/", "callbacks/")
 
 
 def upgrade_root_attributes(attributes: Attributes) -> Attributes:
@@ -57,6 +60,34 @@ def upgrade_resumed_config(attributes: Attributes, objective_defaults: Attribute
     is_affected = attributes["format_version"] == 1 and "objective" in config
     if is_affected and FORMAT_1_CALL_COUNTS.items() <= config.items():
         config.update({name: objective_defaults[name] for name in FORMAT_1_CALL_COUNTS})
+
+
+def upgrade_state(state: State, attributes: Attributes) -> State:
+    """Convert format 2's two searches of `auto` to searches of the first variant."""
+    config = attributes["config"]
+    if "counters/turn" not in state:
+        return state
+    searches = [state]
+    if state["counters/turn"] % 2:  # a candidate was running, and the leading search was paused
+        searches.insert(0, extract_group(state, "incumbent"))
+    numbers = [VARIANT_COUNT * int(search["restarts"]) for search in searches]
+    leading, *others = (_upgrade_horizon(search, state, config) for search in searches)
+    scheduler = {
+        "pool": np.array(numbers),
+        "running": np.array(numbers[:1]),
+        "search_counts": np.array([state["counters/turn"] // 2 + 2] + [0] * (VARIANT_COUNT - 1)),
+    }
+    groups = {f"searches/{number}": x for number, x in zip(numbers[1:], others, strict=True)}
+    shared = {name: x for name, x in state.items() if name.startswith(RUN_STATE_GROUPS)}
+    return leading | shared | nest_state(scheduler=scheduler, **groups)
+
+
+def _upgrade_horizon(search: State, state: State, config: Attributes) -> State:
+    """Keep the horizon's length, which grew with a shared age instead of the search's own."""
+    initial, growth = config["horizon"] or 1, config["horizon_growth"]
+    ratio = (initial + growth * state["horizon/age"]) / (initial + growth * search["generation"])
+    horizon = extract_group(state, "horizon") | {"factor": state["horizon/factor"] * ratio}
+    return search | nest_state(horizon=horizon)
 
 
 def _count_score_episodes(attributes: Attributes, file: h5py.File) -> int:

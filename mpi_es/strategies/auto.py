@@ -13,7 +13,6 @@ from mpi_es.strategies.settings import MAX_POPULATION, Values
 
 MIN_DEFAULT_POPULATION = 16
 MAX_DOUBLINGS = 10
-SIGMA_EXPONENTS = (0, 1, 0)  # of `sigma_range`, for successive restarts
 SIGMA_DECAY = 0.75  # per doubling of the population
 FLAT_SIGMA_GROWTH = 1.2  # per generation in which every member has the same fitness
 
@@ -29,6 +28,7 @@ class Auto(GaussianStrategy):
     mirrored = True
     updates_when_flat = True
     members_per_seed = 8
+    _centers_groups = True
     sigma_fraction = FIXED_SIGMA_FRACTION
     preconditioner: Preconditioner | None = None  # set before `ask`, for that generation
 
@@ -41,8 +41,7 @@ class Auto(GaussianStrategy):
         return float(self.state["sigma"]) ** 2
 
     def create_state(self) -> State:
-        exponent = SIGMA_EXPONENTS[int(self.state["restarts"]) % len(SIGMA_EXPONENTS)]
-        return {"sigma": np.array(self.settings.sigma * self.settings.sigma_range**exponent)}
+        return {"sigma": np.array(self.settings.sigma)}
 
     def load_state(self, saved: State) -> None:
         super().load_state(saved)
@@ -64,7 +63,7 @@ class Auto(GaussianStrategy):
     def update(self, members: NoisePopulation, ranking: Ranking) -> None:
         sigma, settings = float(self.state["sigma"]), self.settings
         ranks = np.linspace(1, 0, self.population)
-        weights = Ranking(self._center_groups(ranking)).assign_weights(ranks * ranks)
+        weights = ranking.assign_weights(ranks * ranks)
         differences = weights[::2] - weights[1::2]
         if norm := math.sqrt(differences @ differences * len(differences)):
             # A larger initial population takes longer steps. Later growth reduces the noise.
@@ -77,16 +76,13 @@ class Auto(GaussianStrategy):
             max_sigma = settings.sigma * settings.sigma_range
             self.state["sigma"][()] = min(FLAT_SIGMA_GROWTH * sigma, max_sigma)
 
-    def _center_groups(self, ranking: Ranking) -> Floats:
-        """Return each fitness less the mean of its seed group, the only comparable members."""
-        fitness = ranking.get_raw_fitness()
-        groups = np.arange(self.population) // self.members_per_seed
-        fitness -= fitness[groups * self.members_per_seed]  # equal values leave no residue
-        return fitness - (np.bincount(groups, fitness) / np.bincount(groups))[groups]
-
     def _resize_population(self) -> None:
-        """Set the population for this generation. The interval between doublings doubles too."""
         if interval := self.settings.doubling_after:
-            doubling_count = (1 + int(self.state["generation"]) // interval).bit_length() - 1
+            doubling_count = count_doublings(int(self.state["generation"]), interval)
             size = self.settings.population << min(doubling_count, MAX_DOUBLINGS)
             self.population = min(size, MAX_POPULATION)
+
+
+def count_doublings(generation: int, interval: int) -> int:
+    """Return how many of `interval`, 3 × `interval`, 7 × `interval`... `generation` has reached."""
+    return (1 + generation // interval).bit_length() - 1

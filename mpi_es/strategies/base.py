@@ -30,6 +30,7 @@ class Strategy(StrategyHooks):
     """
 
     _pending: tuple[Any, Population, Population] | None  # sampled, as a Population, decoded
+    _centers_groups = False
 
     def __init__(
         self,
@@ -108,6 +109,10 @@ class Strategy(StrategyHooks):
         is_at_optimum = is_flat and math.sqrt(np.min(variances)) < 1e-4 * sigma
         return is_below_resolution or is_at_optimum or not 1e-12 < spread / sigma < 1e20
 
+    def compare_within_groups(self, members_per_seed: int) -> None:
+        """Compare only members that share their seeds, which are groups of consecutive ones."""
+        self.members_per_seed, self._centers_groups = members_per_seed, True
+
     def ask(self) -> Population:
         """Return this generation's members. Asking again before `tell` gives the same ones."""
         rng = create_generator(self.seed, Stream.STRATEGY, int(self.state["generation"]))
@@ -173,9 +178,10 @@ class Strategy(StrategyHooks):
             if "best_point" in state:
                 state["best_point"][:] = decoded[ranking.order[0]]
         record_feasible_point(state, frame, members, ranking)
-        if self.updates_when_flat or not ranking.flat:
+        compared = ranking.center_groups(self.members_per_seed) if self._centers_groups else ranking
+        if self.updates_when_flat or not compared.flat:
             array_count = len(state)
-            self.update(sample, ranking)
+            self.update(sample, compared)
             if len(state) != array_count:
                 raise UserError(
                     f"{self.name}.update() added {list(state)[array_count:]} to the state. "

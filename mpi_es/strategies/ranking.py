@@ -35,6 +35,12 @@ class Ranking:
             values[~self.finite] = finite_values.min() - (gap or 1.0)
         return values
 
+    def center_groups(self, size: int) -> "Ranking":
+        """Return the ranking by fitness less the mean of each group of `size` members."""
+        fitness, groups = self.get_raw_fitness(), np.arange(len(self.fitness)) // size
+        fitness -= fitness[groups * size]  # equal values leave no residue
+        return Ranking(fitness - (np.bincount(groups, fitness) / np.bincount(groups))[groups])
+
     def shape_fitness(self, shaping: str, rank_weights: Floats) -> Floats:
         """Return the raw fitnesses or the fitness ranks' weights, as `shaping` selects."""
         return self.get_raw_fitness() if shaping == "raw" else self.assign_weights(rank_weights)

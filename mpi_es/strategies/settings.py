@@ -59,7 +59,7 @@ class StrategySettings(SettingsGroup):
         None, count(0), "double the population after N generations, 3N, 7N... (0: never)"
     )
     sigma_range: float = setting(
-        None, number(1, 1e6), "largest factor on sigma, at a restart or on flat fitness"
+        None, number(1, 1e6), "largest factor on sigma, in a candidate search or on flat fitness"
     )
     whiten_after: int = setting(
         None, count(0), "whiten the first layer's noise after N generations of a search (0: never)"

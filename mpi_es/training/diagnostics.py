@@ -8,6 +8,7 @@ from mpi_es.callbacks.base import Record
 from mpi_es.formats import format_duration, format_plural, format_score
 from mpi_es.problems.records import Records, Status
 from mpi_es.scheduling.scheduler import Scheduler
+from mpi_es.search.search import Search
 
 # Consecutive generations of equal fitnesses: during a launch, and at its end if all were so.
 FLAT_GENERATIONS, MIN_FLAT_GENERATIONS = 100, 10
@@ -45,8 +46,9 @@ class Diagnostics:
         self._timed_out_count += counts[Status.TIMED_OUT]
         return {"failed": counts[Status.FAILED], "timed_out": counts[Status.TIMED_OUT]}
 
-    def check_generation(self, record: Record, is_noisy_objective: bool) -> None:
-        search, self._record = self._scheduler.evaluated_search, record
+    def check_generation(self, search: Search, record: Record, is_noisy_objective: bool) -> None:
+        """`search` is the one that `record` describes."""
+        self._record = record
         self._generation_count += 1
         self._flat_count = self._flat_count + 1 if self._scheduler.is_flat else 0
         if self._flat_count == FLAT_GENERATIONS:
@@ -68,11 +70,13 @@ class Diagnostics:
             self._report("noisy", "the objective is noisy, so scores are means of repeated calls")
         if search.restart_count > record["restarts"]:
             self._report(
-                "restart", f"the search stagnated and {self._scheduler.restart_description}"
+                "restart", "the search stagnated and restarts; history/restarts counts this"
             )
         elif (level := search.fidelity.level).key != record["cheap_substeps"]:
             text = "the approximate physics disagreed with the exact one, or the search stagnated"
             self._report(level.description, f"{text}: continuing with {level.description}")
+        while self._scheduler.notes:
+            self._report(*self._scheduler.notes.pop(0))
 
     def check_launch(self) -> None:
         if self._flat_count == self._generation_count >= MIN_FLAT_GENERATIONS:

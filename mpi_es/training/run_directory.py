@@ -12,7 +12,7 @@ from mpi_es.errors import UserError
 from mpi_es.planning.resolver import OBJECTIVE_DEFAULTS
 from mpi_es.scores import Estimate, EvaluatedPolicy
 from mpi_es.storage.directory import refresh_directories
-from mpi_es.storage.migrations import upgrade_resumed_config
+from mpi_es.storage.migrations import upgrade_resumed_config, upgrade_state
 from mpi_es.storage.names import rename_from_disk
 from mpi_es.storage.opening import find_run_file
 from mpi_es.storage.reader import Run
@@ -65,9 +65,8 @@ class RunDirectory:
         upgrade_resumed_config(run.attrs, OBJECTIVE_DEFAULTS)
         state, policy = run.map_arrays("state", "policy")
         architecture = run.policy_attrs.get("architecture")
-        return SavedRun(
-            run.attrs, rename_from_disk(state), _create_policy(run, policy), architecture
-        )
+        state = upgrade_state(rename_from_disk(state), run.attrs)
+        return SavedRun(run.attrs, state, _create_policy(run, policy), architecture)
 
     def get_path(self) -> Path:
         """The path as the user gave it, unless the directory has been renamed."""

@@ -124,7 +124,7 @@ class TrainingState:
             scheduler.evaluated_search, populations[0], results[0].records, records[0], evaluation
         ):
             scheduler.apply_findings(findings)
-        scheduler.reschedule(evaluator.best.score)
+        scheduler.reschedule()
         record = records[0] | {"generation": self.generation, "env_steps": self.env_steps}
         if len(records) > 1:  # the other columns describe the evaluated search
             record["fitness"] = np.concatenate([x["fitness"] for x in records])

@@ -22,7 +22,9 @@ def create_history_dtype(member_count: int, task_count: int) -> np.dtype:
     floats = ("seconds", "wall_seconds", "mean_fitness", "best_fitness", "worst_fitness", "sigma")
     counts = ("evaluation_steps",)  # a float, so that the rows of an older file become NaN
     vectors = {"fitness": member_count, "task_fitness": task_count}
-    return _create_dtype((*integers, "failed", "timed_out"), (*floats, *counts, *PHASES), vectors)
+    return _create_dtype(
+        (*integers, "search", "failed", "timed_out"), (*floats, *counts, *PHASES), vectors
+    )
 
 
 def create_evaluation_dtype(task_count: int) -> np.dtype:

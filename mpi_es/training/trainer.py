@@ -121,7 +121,7 @@ class Trainer:
         evaluation: Evaluation | None,
     ) -> bool:
         """Complete the generation. Return whether a callback of this rank requests a stop."""
-        training = self._training
+        training, searches = self._training, list(self._scheduler.searches)
         evaluation_record = (
             training.create_evaluation_record(evaluation.exact) if evaluation else None
         )
@@ -129,13 +129,17 @@ class Trainer:
             if training.config.perturbation_rank:  # a checkpoint reads the vectors that will change
                 self._output.wait_for_checkpoint()
             record = training.update(populations, results, evaluation)
-            record |= self._diagnostics.count_statuses([result.records for result in results])
+            record |= self._diagnostics.count_statuses(
+                [x.records for x in results[: len(searches)]]
+            )
             record["drifted"] = self._has_drifted
-            record["evaluation_steps"] = self._step_counter.pop_step_count()
+            record["evaluation_steps"] = self._step_counter.pop_step_count() + sum(
+                int(x.records["steps"].sum()) for x in results[len(searches) :]
+            )
             is_stop_requested = self._output.report_records(
                 evaluation_record, training.complete_generation(record)
             )
-        self._diagnostics.check_generation(record, self._evaluator.is_noisy_objective)
+        self._diagnostics.check_generation(searches[0], record, self._evaluator.is_noisy_objective)
         return is_stop_requested
 
     def _synchronize(self, is_stop_requested: bool) -> bool:
@@ -151,7 +155,7 @@ class Trainer:
         final = FinalEvaluation(
             self._evaluator,
             scheduler.evaluated_search,
-            scheduler.get_final_policy(),
+            scheduler.leading_search.get_mean_policy(training.generation),
             self._communicator.size,
         )
         deadline = max(monitor.deadline, time.monotonic())

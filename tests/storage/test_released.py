@@ -39,7 +39,7 @@ def test_every_dataset_is_readable_and_file_is_unchanged(load_released_run, cli,
         for group in ("state", "policy", "history", "evaluation"):
             columns = getattr(run, group) if group in ("history", "evaluation") else {}
             for path, array in (columns or run.arrays(group)).items():
-                is_added = path in ("failed", "timed_out", "truncated")
+                is_added = path in ("failed", "timed_out", "truncated", "search")
                 expected = np.zeros(columns.row_count) if is_added else file[group][path]
                 np.testing.assert_array_equal(array, expected)
     assert {"failed", "timed_out"} < set(run.history) and "truncated" in run.evaluation
@@ -92,20 +92,27 @@ def test_warm_start_uses_released_policy(load_released_run, tmp_path, name):
     np.testing.assert_array_equal(new.array("state/origin/parameters"), run.parameters)
 
 
-@pytest.mark.parametrize(
-    ("name", "expected_searches", "expected_fitness"),
-    [
-        ("0841534-auto-candidate", [3, 3, 2, 2, 2, 2], -720.9461067393094),
-        ("0841534-auto-leading", [0, 2, 2, 2, 2, 2], -359.11835470745154),
-    ],
-)
-def test_auto_continues_its_searches(load_released_run, name, expected_searches, expected_fitness):
-    """The expected values are those of an uninterrupted run of 0841534."""
+@pytest.mark.parametrize("name", ["0841534-auto-candidate", "0841534-auto-leading"])
+def test_auto_keeps_both_of_its_searches(load_released_run, name):
     run = load_released_run(name)
-    assert run.attrs["format_version"] == 2 and "incumbent/mean" in run.arrays("state")
-    resumed = mpi_es.resume(run.folder, generations=run.attrs["generations"] + 6)
-    assert resumed.history["restarts"][-6:].tolist() == expected_searches
-    assert resumed.history["mean_fitness"][-1] == pytest.approx(expected_fitness, rel=1e-6)
+    old, config, generation_count = run.arrays("state"), run.config, run.attrs["generations"]
+    assert run.attrs["format_version"] == 2 and "incumbent/mean" in old
+    new = mpi_es.resume(run.folder, generations=generation_count).arrays("state")
+    has_candidate = "candidate" in name
+    old_prefix = "incumbent/" * has_candidate
+    for array in ("mean", "sigma", "generation", "normaliser/scale", "whitening/products"):
+        np.testing.assert_array_equal(new[array], old[old_prefix + array])
+        if has_candidate:
+            candidate = new[f"searches/{new['scheduler/pool'][1]}/{array}"]
+            np.testing.assert_array_equal(candidate, old[array])
+    old_length, new_length = (
+        state["horizon/factor"] * (config["horizon"] + config["horizon_growth"] * state[age])
+        for state, age in ((old, "horizon/age"), (new, "generation"))
+    )
+    assert new_length == pytest.approx(old_length)
+    resumed = mpi_es.resume(run.folder, generations=generation_count + 40)
+    assert resumed.history["restarts"][generation_count] == new["counters/restarts"]
+    assert len(set(resumed.history["search"][generation_count:])) > 1
 
 
 def test_a_resume_drops_a_target_that_was_claimed_from_one_noisy_call(load_released_run):

@@ -1,0 +1,177 @@
+"""The searches of a run: how they differ, how they are compared, and how they share the steps."""
+
+import numpy as np
+import pytest
+
+import mpi_es
+from benchmarks.synthetic import TASKS
+from mpi_es.config.parsing import parse
+from mpi_es.planning.planner import resolve_setup
+from mpi_es.planning.warm_start import create_origin
+from mpi_es.policies.policy import Policy
+from mpi_es.scheduling.portfolio import create_search
+from mpi_es.scheduling.score_curve import ScoreCurve, count_rungs, get_rung_cost
+from mpi_es.strategies.noise import Noise
+from tests.training.support import assert_bitwise_equal, format_flags
+
+PENDULUM = {"env": "Pendulum-v1", "preset": "none", "eval_episodes": 1, "final_episodes": 2}
+SIDE_BY_SIDE = PENDULUM | {"searches": 4, "doubling_after": 12, "restart_after": 2}
+
+
+@pytest.fixture(autouse=True)
+def use_temporary_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def create_searches(settings):
+    config, problem, *_ = resolve_setup(parse(settings)).prepare()
+    noise, origin = Noise.create_private(0, problem.dim), create_origin(config, problem)
+    return problem, [create_search(config, problem, noise, origin, x) for x in range(8)]
+
+
+def create_curve(scores, initial_score=0.0, generations_per_rung=10):
+    curve = ScoreCurve(np.array(initial_score), min_generations=15)
+    for rung, score in enumerate(scores, 1):
+        curve.add_samples(np.full(2, score), rung, generations_per_rung * rung, length=1)
+    return curve
+
+
+def train_synthetic(name, **settings):
+    return mpi_es.train(env=f"{TASKS[name].name}-v0", final_episodes=200, **settings)
+
+
+def get_step_shares(run):
+    steps = np.diff(run.history["env_steps"], prepend=0)
+    return np.bincount(run.history["search"], steps) / steps.sum()
+
+
+def test_the_second_search_has_no_heuristic():
+    _, (first, plain, *_) = create_searches({"env": "Hopper-v5", "preset": "none"})
+    assert first.config.toll and first.config.horizon and first.fidelity.is_approximate
+    assert (plain.config.toll, plain.config.keep_bonus) == (0, 1)
+    assert plain.ask(0).horizon >= 1000 and not plain.fidelity.is_approximate
+    assert (plain.ask(0).scale == 1).all() and np.ptp(first.ask(0).scale)
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [{}, {"policy": "linear"}, {"hidden": [3, 3]}, {"policy": "rnn"}, {"bias": False, "hidden": 4}],
+)
+def test_every_search_starts_with_zero_outputs_and_its_own_members(policy):
+    problem, searches = create_searches(PENDULUM | policy)
+    members = {search.ask(0).build(np.arange(2)).tobytes() for search in searches}
+    assert len(members) == len(searches)
+    for search in searches:
+        arrays = search.get_mean_policy(0).arrays
+        policy = Policy(problem.policy_model, *map(arrays.get, ("parameters", "mean", "scale")))
+        assert not policy(np.array([0.3, -0.9, 2.0], np.float32)).any()
+
+
+def test_no_search_uses_an_excluded_input():
+    _, searches = create_searches(PENDULUM | {"input_weights": [0.5, 0]})
+    for search in searches:
+        assert (search.ask(0).scale > 0).tolist() == [True, False, False]
+
+
+def test_rungs_and_their_costs_are_inverse():
+    rng = np.random.default_rng(0)
+    for first_cost, cost in 10 ** rng.uniform(0, 9, (200, 2)):
+        count = count_rungs(cost, first_cost)
+        assert cost < get_rung_cost(count, first_cost)
+        assert not count or get_rung_cost(count - 1, first_cost) <= cost
+
+
+@pytest.mark.parametrize(
+    ("scores", "generations_per_rung", "has_stalled"),
+    [
+        ([50, 70, 100], 10, False),
+        ([95, 98, 100], 10, True),
+        ([95, 98, 100], 5, False),  # too few generations to tell
+        ([-10, -20, -30], 10, True),
+        ([-700, -600, -500], 10, False),  # it recovers from an initial loss
+        ([5, 5, -np.inf], 10, True),
+    ],
+)
+def test_a_stall_is_a_small_part_of_the_total_gain(scores, generations_per_rung, has_stalled):
+    for offset, factor in ((0, 1), (-1e4, 1), (3, 1e-3)):
+        curve = create_curve(offset + factor * np.array(scores), offset, generations_per_rung)
+        assert curve.has_stalled == has_stalled
+
+
+def test_a_young_search_is_compared_at_its_own_cost():
+    leading = create_curve([10, 20, 50, 100])
+    assert create_curve([30, 60]).is_promising(leading)
+    assert not create_curve([12, 24]).is_promising(leading)
+
+
+def test_a_search_that_stays_at_its_start_is_not_ahead_of_one_that_left_it():
+    leading = create_curve([300, 350, 400], initial_score=1000.0)
+    assert not create_curve([1001], initial_score=1000.0).is_promising(leading)
+    assert create_curve([1500], initial_score=1000.0).is_promising(leading)
+
+
+def test_an_improving_first_search_keeps_most_steps():
+    assert get_step_shares(train_synthetic("Wide", steps=40_000))[0] > 0.75
+
+
+def test_a_misleading_horizon_gives_way_and_a_plain_search_wins():
+    run = train_synthetic("DelayedCost", steps=500_000)
+    notes = " ".join(run.attrs["notes"])
+    assert "search 0 does not follow its fitness, so its horizon grows" in notes
+    assert get_step_shares(run)[0] < 0.5 and run.score > 0.9 * TASKS["DelayedCost"].optimum
+
+
+def test_a_penalty_that_ends_episodes_gives_way():
+    run = train_synthetic("EarlyBonus", steps=100_000, restart_after=0, toll=1)
+    assert not run.history["search"].any() and run.arrays("state")["shaping/strength"] < 1
+    assert any("--toll and --keep-bonus have less effect" in x for x in run.attrs["notes"])
+
+
+def test_a_linear_result_is_exact_and_can_be_refined():
+    run = train_synthetic("Precision", steps=300_000)
+    assert run.arrays("state")["counters/restarts"] % 4 == 1 and run.score > 130
+    policy, observation = run.policy(), np.array([0.5, -0.2, 0.1])
+    midpoint = (policy(observation) + policy(-observation)) / 2
+    np.testing.assert_allclose(policy(np.zeros(3)), midpoint, atol=1e-6)
+    for algo in ("auto", "pgpe"):
+        refined = mpi_es.train(warm_start=run.folder, algo=algo, generations=3)
+        assert (refined.history["worst_fitness"] > 0).all()
+
+
+def test_a_search_does_not_depend_on_the_time_slices_of_others():
+    settings = PENDULUM | {"restart_after": 10**6, "generations": 12, "population": 8}
+    alone, beside = (mpi_es.train(settings, searches=count).history for count in (1, 3))
+    np.testing.assert_array_equal(beside["fitness"][:, :8], alone["fitness"])
+
+
+def test_searches_of_a_named_strategy_differ_and_are_halved():
+    settings = {"objective": "objectives:sphere", "dim": 4, "start": 3, "algo": "nes"}
+    run = mpi_es.train(settings, population=4, searches=4, generations=302)
+    sizes = np.isfinite(run.history["fitness"]).sum(axis=1)
+    assert sizes.tolist() == [16] * 100 + [8] * 200 + [4] * 2
+    assert len(set(run.history["fitness"][0])) == 16
+
+
+def test_a_search_with_longer_episodes_seldom_delays_the_others():
+    history = mpi_es.train(SIDE_BY_SIDE, horizon=20, horizon_growth=0.1, generations=11).history
+    mean_lengths = np.diff(history["env_steps"]) / np.isfinite(history["fitness"][1:]).sum(axis=1)
+    assert (mean_lengths < 25).all()
+
+
+@pytest.mark.parametrize(("ranks", "expected"), [(1, (1, 16)), (64, (1, 64)), (256, (4, 64))])
+def test_the_search_count_follows_the_rank_count(ranks, expected):
+    config = resolve_setup(parse(PENDULUM), ranks).config
+    assert (config.searches, config.population) == expected
+    assert resolve_setup(parse(config.to_dict()), 1024).config == config
+
+
+@pytest.mark.mpi
+def test_side_by_side_searches_are_bitwise_equal_on_three_ranks_and_after_resumes(program):
+    expected = mpi_es.train(SIDE_BY_SIDE, generations=48)
+    program(*format_flags(SIDE_BY_SIDE), "--generations", 48, "--out", "three", ranks=3)
+    assert_bitwise_equal(mpi_es.load_run("three"), expected)
+    actual = mpi_es.train(SIDE_BY_SIDE, generations=6)
+    for generation_count in range(12, 49, 6):
+        actual = mpi_es.resume(actual.folder, generations=generation_count)
+    np.testing.assert_array_equal(actual.history["fitness"], expected.history["fitness"])
+    np.testing.assert_equal(actual.arrays("state"), expected.arrays("state"))
