@@ -32,11 +32,12 @@ ABLATIONS = {
     "no plain variant": remove_variant(1),
     "no features variant": remove_variant(2),
     "no genetic variant": remove_variant(3),
+    "no annealing": ("mpi_es.search.search.Search.anneal", lambda _: None),
     "no self-check": ("mpi_es.search.search.Search.relax_heuristics", lambda *_: []),
 }
 CASES = [
-    *create_grid(seed=range(100, 105), task=TASKS, method=["default", *PLAIN_ALGOS]),
-    *create_grid(method=ABLATIONS, seed=range(100, 103), task=TASKS),
+    *create_grid(seed=range(200, 205), task=TASKS, method=["default", *PLAIN_ALGOS]),
+    *create_grid(method=ABLATIONS, seed=range(200, 202), task=TASKS),
 ]
 
 
@@ -56,7 +57,7 @@ def measure_case(case: Fields, directory: Path) -> Fields:
         episode_count = SCORE_STEPS // task.step_limit
         run = mpi_es.train(settings, final_episodes=episode_count, out=directory, quiet=True)
     regret = (task.optimum - run.score) / (task.optimum - score_zero_action(task.name))
-    return {"score": run.score, "regret": regret}
+    return {"score": run.score, "regret": float(regret)}
 
 
 def format_table(rows: list[Fields]) -> str:

@@ -53,7 +53,7 @@ def create_detailed_summary(run: Run) -> Summary:
         "modeled_seconds": scaling and scaling.seconds_by_rank_count,
         "cheap_generations": int(np.count_nonzero(history["cheap_substeps"])),
         "cheap_substeps": _get_last_value(history["cheap_substeps"]) or 0,
-        "restarts": int(history["restarts"].max(initial=0)),
+        "restarts": len(np.unique(history["restarts"])[1:]),  # auto's numbers have gaps
         **{name: int(history[name].sum()) for name in EVENT_COUNTS},
         "drifted": int(np.count_nonzero(history["drifted"])),
         "notes": run.attrs["notes"],

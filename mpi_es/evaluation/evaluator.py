@@ -139,8 +139,6 @@ class Evaluator:
         if evaluation and len(evaluation.exact):
             findings = self._create_findings(evaluation)
             self._commit_evaluation(evaluation)
-        if self.is_deterministic_objective and not self.reached_target:
-            self._consider_members(population, records, record)
         return findings
 
     def _plan_evaluation(self, search: Search, population: Batch) -> EvaluationPlan:
@@ -186,8 +184,10 @@ class Evaluator:
             self.previous_launch_policy = None
         self.final_series = evaluation.final
 
-    def _consider_members(self, population: Batch, records: Records, record: SearchRecord) -> None:
+    def consider_members(self, population: Batch, records: Records, record: SearchRecord) -> None:
         """Make the best member the best policy if it is better. Its fitness is an exact score."""
+        if not self.is_deterministic_objective or self.reached_target:
+            return
         score = float(record["best_fitness"])
         if math.isfinite(score) and not score <= self.best.score:
             index = (record["fitness"] == score).argmax(keepdims=True)

@@ -24,7 +24,7 @@ from mpi_es.search import subnetworks
 from mpi_es.search.whitening import MAX_INPUT_COUNT, require_supported_inputs
 from mpi_es.seeds import Stream, create_generator
 from mpi_es.strategies.auto import MIN_DEFAULT_POPULATION, Auto
-from mpi_es.strategies.settings import SIGMA_RANGE as SIGMA_LIMITS
+from mpi_es.strategies.settings import SIGMA_RANGE
 
 CALIBRATED_SETTINGS = (
     *("hidden", "input_weights", "population", "doubling_after", "sigma", "sigma_range"),
@@ -43,7 +43,7 @@ MIN_RELATIVE_WEIGHT = 0.1
 # Σ of squared input weights that gives the linear units as much effect as the features.
 TOTAL_SQUARED_WEIGHT = subnetworks.FEATURE_COUNT / subnetworks.LINEAR_GAIN**2
 HORIZON_CORRELATION_TIMES = 80
-SIGMA_RANGE = 4.0
+SIGMA_FACTOR = 4.0
 SENSITIVITY_SAMPLES = 200
 
 
@@ -85,9 +85,9 @@ def calibrate_settings(
     chosen["whiten_after"] = age_scale if model.observation_size <= MAX_INPUT_COUNT else 0
     weights = (chosen | specified).get("input_weights", ())
     sensitivity = _measure_sensitivity(model, weights, statistics, config.normalise)
-    sigma = np.clip(OUTPUT_SIGMA / math.cbrt(linear_dim) / sensitivity, *SIGMA_LIMITS)
+    sigma = np.clip(OUTPUT_SIGMA / math.cbrt(linear_dim) / sensitivity, *SIGMA_RANGE)
     chosen["sigma"] = round_significant(sigma, 2)
-    chosen["sigma_range"] = 1.0 if "sigma" in specified else SIGMA_RANGE
+    chosen["sigma_range"] = 1.0 if "sigma" in specified else SIGMA_FACTOR
     chosen["restart_after"] = 15 + linear_dim // 6
     fidelity = resolve_fidelity_settings(config.to_dict() | chosen | specified, chosen)
     chosen["refine_after"] = 3 * chosen["restart_after"] if fidelity["cheap_substeps"] else 0

@@ -14,6 +14,7 @@ from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.spaces import require_same_spaces
 from mpi_es.problems.base import Problem
 from mpi_es.problems.fidelity import EXACT_SETTINGS
+from mpi_es.search.subnetworks import has_high_gain
 from mpi_es.seeds import Stream, create_generator
 from mpi_es.storage.reader import Run
 
@@ -87,6 +88,11 @@ def create_origin(config: Config, problem: Problem) -> State:
     parameters = saved["parameters"]
     if not config.perturbation_rank:
         parameters = np.array(parameters, np.float64)
+    elif has_high_gain(problem.policy_model, parameters):
+        raise UserError(
+            f"the policy of {run.folder} is linear, with output weights that low-rank noise does "
+            "not allow for. Use --perturbation-rank 0."
+        )
     elif not is_shared(parameters):
         parameters = copy_to_shared_vector(parameters)
     return {"parameters": parameters, **normaliser}

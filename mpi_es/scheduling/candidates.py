@@ -12,14 +12,15 @@ from mpi_es.config.schema import Config
 from mpi_es.evaluation.outcome import Findings
 from mpi_es.problems.base import Problem
 from mpi_es.problems.records import Records
-from mpi_es.scheduling.halving import Entry, HalvingScheduler
+from mpi_es.scheduling.halving import HalvingScheduler, PoolEntry
 from mpi_es.scheduling.portfolio import VARIANTS, get_variant_index
-from mpi_es.scheduling.score_curve import MIN_RELATIVE_GAIN
+from mpi_es.scheduling.score_curve import STALL_THRESHOLD
 from mpi_es.search.search import Search
+from mpi_es.strategies.recovery import MAX_INVALID_GENERATIONS
 
 # The candidates' cost per unit of the leading search's, while that improves and at no gain.
 MIN_SHARE, MAX_SHARE = 0.25, 3.0
-MIN_TRIAL_FRACTION = 0.5  # of the cost of its variant's earlier searches, which a candidate gets
+MIN_COST_FRACTION = 0.5  # of the cost of its variant's earlier searches, which a candidate gets
 MAX_HALVINGS = 2  # of a variant's share, since a search that starts slowly may win later
 MAX_DELAY = 0.25  # the mean fraction by which a candidate may lengthen side-by-side generations
 
@@ -37,7 +38,7 @@ class CandidateScheduler(HalvingScheduler):
         self._search_counts = np.bincount(variants, minlength=len(VARIANTS))
         self._dropped_costs = np.zeros(len(VARIANTS))  # of each variant's earlier searches
         self._budget = np.zeros(())  # the cost that candidates may still spend
-        self._own_state |= {
+        self._scheduler_state |= {
             "search_counts": self._search_counts,
             "dropped_costs": self._dropped_costs,
             "candidate_budget": self._budget,
@@ -45,15 +46,16 @@ class CandidateScheduler(HalvingScheduler):
 
     def _select_searches(self) -> None:
         generation = self.counters.generation
-        if not self._scored and self._get_width(generation - 1) == 1:
+        is_slice_over = self._scored or any(map(_keeps_failing, self.searches))
+        if not is_slice_over and self._get_width(generation - 1) == 1:
             return
         previous_leader, width = self._pool[0], self._get_width(generation)
         self._choose_leader()
         if (leader := self._pool[0]) is not previous_leader:
             self._budget[()] = 0  # the previous leader's stall does not count against this one
             description = VARIANTS[get_variant_index(leader.number)].description
-            text = f"search {leader.number} now has the best true score, with {description}"
-            self.notes.append((description, text))
+            text = f"search {leader.number} now has the best score, with {description}"
+            self.notes.append((f"leader {leader.number}", text))
         self._replace_candidates(max(width - 1, len(VARIANTS) * bool(self._config.restart_after)))
         candidates = sorted(self._pool[1:], key=self._compute_weighted_cost)
         if width > 1:
@@ -63,15 +65,19 @@ class CandidateScheduler(HalvingScheduler):
         else:
             self._set_running([leader])
 
-    def _takes_lead(self, entry: Entry) -> bool:
-        """A young search cannot displace an improving one, as easy gains often lead nowhere."""
+    def _should_lead(self, entry: PoolEntry) -> bool:
+        """A young search cannot displace an improving one, as its gain may be a local optimum."""
         curve = self._pool[0].curve
-        is_mature = 2 * entry.curve.cost >= curve.cost or curve.has_stalled
-        return is_mature and entry.curve.has_learned(curve) and super()._takes_lead(entry)
+        is_comparable = 2 * entry.curve.cost >= curve.cost or curve.has_stalled
+        return (
+            is_comparable
+            and entry.curve.exceeds_initial_score(curve)
+            and super()._should_lead(entry)
+        )
 
     def _replace_candidates(self, count: int) -> None:
-        """Keep the best `count` that are not exhausted, and add some of the rarest variants."""
-        kept = [x for x in self._sort_candidates() if not self._is_exhausted(x)][:count]
+        """Keep the best `count` that need no replacement, and add some of the rarest variants."""
+        kept = [x for x in self._sort_candidates() if not self._should_replace(x)][:count]
         for entry in self._pool[1:]:
             if entry not in kept:
                 self._dropped_costs[get_variant_index(entry.number)] += entry.curve.cost
@@ -82,17 +88,17 @@ class CandidateScheduler(HalvingScheduler):
             self._search_counts[index] += 1
         self._pool[1:] = kept
 
-    def _is_exhausted(self, entry: Entry) -> bool:
-        """Return whether a candidate has had its trial, and is unlikely to take the lead."""
+    def _should_replace(self, entry: PoolEntry) -> bool:
+        """Return whether a candidate has stalled after its minimum cost, or only fails."""
         dropped_cost = self._dropped_costs[get_variant_index(entry.number)]
-        return bool(
+        return _keeps_failing(entry.search) or bool(
             self._config.restart_after
-            and entry.curve.cost >= MIN_TRIAL_FRACTION * dropped_cost
+            and entry.curve.cost >= MIN_COST_FRACTION * dropped_cost
             and entry.curve.has_stalled
             and not entry.curve.is_promising(self._pool[0].curve)
         )
 
-    def _compute_weighted_cost(self, entry: Entry) -> float:
+    def _compute_weighted_cost(self, entry: PoolEntry) -> float:
         """Each search that is better at equal cost halves a variant's share."""
         index = get_variant_index(entry.number)
         cost = self._dropped_costs[index] + entry.curve.cost + self._estimate_slice_cost(entry)
@@ -100,39 +106,41 @@ class CandidateScheduler(HalvingScheduler):
         halving_count -= MAX_HALVINGS * entry.curve.is_promising(self._pool[0].curve)
         return cost / VARIANTS[index].share * 2**halving_count
 
-    def _can_run_beside_leader(self, entry: Entry) -> bool:
+    def _can_run_beside_leader(self, entry: PoolEntry) -> bool:
         """A generation waits for its longest episode, so a search with longer ones runs seldom."""
         ratio = self._estimate_member_cost(entry) / self._estimate_member_cost(self._pool[0])
         return self.counters.generation % max(int((ratio - 1) / MAX_DELAY), 1) == 0
 
-    def _estimate_slice_cost(self, entry: Entry) -> float:
+    def _estimate_slice_cost(self, entry: PoolEntry) -> float:
         """The slice ends with the generation that follows the rung, in which it is scored."""
         generation_cost = entry.search.strategy.population * self._estimate_member_cost(entry)
         return max(self._get_rung_cost(len(entry.curve)) - entry.curve.cost, 0) + generation_cost
 
-    def _estimate_member_cost(self, entry: Entry) -> float:
+    def _estimate_member_cost(self, entry: PoolEntry) -> float:
         search = entry.search
         episode_cost = self._estimate_episode_cost(entry, search.horizon.get_length(search.age))
         return episode_cost * search.config.episodes_per_member
 
-    def _add_cost(self, entry: Entry, cost: float) -> None:
+    def _add_cost(self, entry: PoolEntry, cost: float) -> None:
         super()._add_cost(entry, cost)
         if self._pool[0] not in self._running:
             increment(self._budget, -cost)
 
-    def _add_score(self, entry: Entry, records: Records) -> None:
+    def _add_score(self, entry: PoolEntry, records: Records) -> None:
         curve = entry.curve
         previous_cost = self._get_rung_cost(len(curve) - 1) if len(curve) else 0
         super()._add_score(entry, records)
         if entry is self._pool[0] and self._get_width(self.counters.generation) == 1:
             cost = self._get_rung_cost(len(curve) - 1) - previous_cost
             increment(self._budget, self._compute_candidate_share() * cost)
+        if curve.compute_relative_gain() < STALL_THRESHOLD:
+            entry.search.anneal()
         if curve.has_stalled:
-            self.notes += entry.search.relax_heuristics(curve.get_score(), curve.episode_length)
+            self.notes += entry.search.relax_heuristics(curve.get_score(), records)
 
     def _compute_candidate_share(self) -> float:
         curve = self._pool[0].curve
-        progress = min(curve.compute_relative_gain() / MIN_RELATIVE_GAIN, 1)
+        progress = min(curve.compute_relative_gain() / STALL_THRESHOLD, 1)
         has_promising_candidate = any(x.curve.is_promising(curve) for x in self._pool[1:])
         return max(MAX_SHARE * (MIN_SHARE / MAX_SHARE) ** progress, has_promising_candidate)
 
@@ -140,3 +148,8 @@ class CandidateScheduler(HalvingScheduler):
         """Without a target, an exploit within `cheap_tolerance` would stall the exact score."""
         target = super()._get_fidelity_threshold(findings)
         return findings.previous_best_score if target is None else target
+
+
+def _keeps_failing(search: Search) -> bool:
+    """Return whether a search nears the number of invalid generations that would end the run."""
+    return 2 * int(search.strategy.state["invalid_generations"]) >= MAX_INVALID_GENERATIONS

@@ -18,7 +18,7 @@ from mpi_es.scheduling.restarts import restart_stagnant_searches
 from mpi_es.scheduling.scheduler import Scheduler
 from mpi_es.scheduling.score_curve import (
     MAX_EPISODES,
-    MIN_RELATIVE_GAIN,
+    STALL_THRESHOLD,
     ScoreCurve,
     count_rungs,
     get_rung_cost,
@@ -34,7 +34,7 @@ MIN_STALL_GENERATIONS = 15  # unless `restart_after` is set
 DEFAULT_HALVING_INTERVAL = 100  # generations, for a strategy whose population does not double
 
 
-class Entry(NamedTuple):
+class PoolEntry(NamedTuple):
     number: int  # determines the search's settings and seeds
     search: Search
     curve: ScoreCurve
@@ -55,8 +55,8 @@ class HalvingScheduler(Scheduler):
         self._pool = list(map(self._create_entry, range(config.searches)))  # the leader is first
         self._running = list(self._pool)
         super().__init__([entry.search for entry in self._running])
-        self._scored: list[Entry] = []  # those that this generation scores
-        self._own_state: State = {
+        self._scored: list[PoolEntry] = []  # those that this generation scores
+        self._scheduler_state: State = {
             "first_rung_cost": np.zeros(()),
             "initial_score": self._initial_score,
             "initial_episode_length": np.zeros(()),
@@ -74,13 +74,13 @@ class HalvingScheduler(Scheduler):
         }
         others = {f"searches/{entry.number}": entry.state for entry in self._pool[1:]}
         own = nest_state(
-            counters=self.counters.state, scheduler=self._own_state | numbers, **others
+            counters=self.counters.state, scheduler=self._scheduler_state | numbers, **others
         )
         return self._pool[0].state | own
 
     def load_state(self, saved: State) -> None:
         restore_state(self.counters.state, extract_group(saved, "counters"))
-        restore_state(self._own_state, extract_group(saved, "scheduler"))
+        restore_state(self._scheduler_state, extract_group(saved, "scheduler"))
         entries = {
             number: self._create_entry(number) for number in saved["scheduler/pool"].tolist()
         }
@@ -106,7 +106,7 @@ class HalvingScheduler(Scheduler):
             step_cost = entry.search.fidelity.level.relative_cost
             self._add_cost(entry, step_cost * result.records["steps"].sum())
             record["search"] = entry.number
-        first_cost, leader = self._own_state["first_rung_cost"], self._pool[0]
+        first_cost, leader = self._scheduler_state["first_rung_cost"], self._pool[0]
         if not first_cost and self.counters.generation >= FIRST_RUNG_GENERATIONS:
             episode_cost = self._estimate_episode_cost(leader) * len(self._problem.names)
             first_cost[()] = max(leader.curve.cost, FIRST_RUNG_EPISODES * episode_cost)
@@ -114,11 +114,12 @@ class HalvingScheduler(Scheduler):
 
     def apply_findings(self, findings: Findings) -> None:
         super().apply_findings(findings)
-        if not self._own_state["initial_episode_length"]:
+        if not self._scheduler_state["initial_episode_length"]:
             records = findings.exact_records
             score = estimate_mean(compute_samples(records, self._config.aggregate)).mean
-            self._initial_score[()] = score
-            self._own_state["initial_episode_length"][()] = max(records["steps"].mean(), 1)
+            if np.isnan(self._initial_score):
+                self._initial_score[()] = score
+            self._scheduler_state["initial_episode_length"][()] = max(records["steps"].mean(), 1)
 
     def reschedule(self) -> None:
         super().reschedule()
@@ -138,13 +139,13 @@ class HalvingScheduler(Scheduler):
 
     def _choose_leader(self) -> None:
         for index in range(1, len(self._pool)) if self._scored else ():
-            if self._takes_lead(self._pool[index]):
+            if self._should_lead(self._pool[index]):
                 self._pool[0], self._pool[index] = self._pool[index], self._pool[0]
 
-    def _takes_lead(self, entry: Entry) -> bool:
+    def _should_lead(self, entry: PoolEntry) -> bool:
         return entry.curve.compare(self._pool[0].curve).compute_bound(-1) > 0
 
-    def _sort_candidates(self) -> list[Entry]:
+    def _sort_candidates(self) -> list[PoolEntry]:
         """Return the searches other than the leading one, the best at equal cost first."""
         if not self._scored:
             return self._pool[1:]
@@ -152,29 +153,31 @@ class HalvingScheduler(Scheduler):
             self._pool[1:], key=lambda x: (self._count_better_searches(x), -x.curve.get_score())
         )
 
-    def _count_better_searches(self, entry: Entry) -> int:
+    def _count_better_searches(self, entry: PoolEntry) -> int:
         """Count those that are ahead at equal cost, by a part of the leader's gain that matters."""
-        margin = MIN_RELATIVE_GAIN * self._pool[0].curve.compute_total_gain()
+        margin = STALL_THRESHOLD * self._pool[0].curve.compute_total_gain()
         return sum(x.curve.compare_at_equal_cost(entry.curve).mean > margin for x in self._pool)
 
-    def _set_running(self, entries: Sequence[Entry]) -> None:
+    def _set_running(self, entries: Sequence[PoolEntry]) -> None:
         self._running, self.searches = list(entries), [entry.search for entry in entries]
 
-    def _create_entry(self, number: int) -> Entry:
+    def _create_entry(self, number: int) -> PoolEntry:
         curve = ScoreCurve(self._initial_score, self._config.restart_after or MIN_STALL_GENERATIONS)
-        return Entry(number, self._create_search(number), curve)
+        return PoolEntry(number, self._create_search(number), curve)
 
-    def _count_rungs(self, entry: Entry) -> int:
-        return count_rungs(entry.curve.cost, float(self._own_state["first_rung_cost"]))
+    def _count_rungs(self, entry: PoolEntry) -> int:
+        return count_rungs(entry.curve.cost, float(self._scheduler_state["first_rung_cost"]))
 
     def _get_rung_cost(self, rung: int) -> float:
-        return get_rung_cost(rung, float(self._own_state["first_rung_cost"]))
+        return get_rung_cost(rung, float(self._scheduler_state["first_rung_cost"]))
 
-    def _estimate_episode_cost(self, entry: Entry, horizon: float = math.inf) -> float:
-        length = entry.curve.episode_length or float(self._own_state["initial_episode_length"])
+    def _estimate_episode_cost(self, entry: PoolEntry, horizon: float = math.inf) -> float:
+        length = entry.curve.episode_length or float(
+            self._scheduler_state["initial_episode_length"]
+        )
         return min(max(length, 1), horizon) * entry.search.fidelity.level.relative_cost
 
-    def _create_scoring_batch(self, entry: Entry) -> Batch:
+    def _create_scoring_batch(self, entry: PoolEntry) -> Batch:
         config, search, rung = self._config, entry.search, self._count_rungs(entry) - 1
         tasks = search.get_tasks(generation=0)
         budget = SCORING_COST_FRACTION * (self._get_rung_cost(rung) - self._get_rung_cost(rung - 1))
@@ -185,10 +188,10 @@ class HalvingScheduler(Scheduler):
         seeds = source.draw_seeds(MAX_EPISODES)[: max(count, 2)]
         return source.create_batch(search.get_mean_policy(0).arrays, tasks, seeds)
 
-    def _add_cost(self, entry: Entry, cost: float) -> None:
+    def _add_cost(self, entry: PoolEntry, cost: float) -> None:
         entry.curve.add_cost(cost)
 
-    def _add_score(self, entry: Entry, records: Records) -> None:
+    def _add_score(self, entry: PoolEntry, records: Records) -> None:
         samples = compute_samples(records, self._config.aggregate)
         entry.curve.add_samples(
             samples, self._count_rungs(entry), entry.search.age, records["steps"].mean()

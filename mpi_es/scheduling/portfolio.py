@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpi_es.arrays import Floats, State, is_shared
+from mpi_es.arrays import Floats, State
 from mpi_es.config.schema import Config
 from mpi_es.policies.network_model import NetworkModel
 from mpi_es.problems.base import Problem
@@ -85,11 +85,13 @@ def create_search(
     """Return the run's search of this `number`, before its first generation."""
     if not is_auto(config.algo):
         config = replace(config, seed=config.seed + SEED_STRIDE * number)
-        return Search(config, problem, noise, origin, _create_refinement_subspace(problem, origin))
+        return Search(
+            config, problem, noise, origin, _create_refinement_subspace(config, problem, origin)
+        )
 
     variant = VARIANTS[get_variant_index(number)]
     if config.warm_start:
-        mean, subspace = origin["parameters"], _create_refinement_subspace(problem, origin)
+        mean, subspace = origin["parameters"], _create_refinement_subspace(config, problem, origin)
     else:
         mean, subspace = _initialize_network(config, problem, variant, number)
     mean = np.zeros(len(subspace.indices)) if subspace else mean
@@ -114,13 +116,12 @@ def _initialize_network(
     return parameters, create_subspace(parameters, scales)
 
 
-def _create_refinement_subspace(problem: Problem, origin: State) -> Subspace | None:
-    model, parameters = problem.policy_model, origin.get("parameters")
-    if parameters is None or not isinstance(model, NetworkModel):
+def _create_refinement_subspace(config: Config, problem: Problem, origin: State) -> Subspace | None:
+    model = problem.policy_model
+    if not (config.warm_start and subnetworks.has_high_gain(model, origin["parameters"])):
         return None
-    if not subnetworks.has_linear_units(model) or is_shared(parameters):
-        return None
-    return create_subspace(parameters, subnetworks.compute_refinement_scales(model, parameters))
+    assert isinstance(model, NetworkModel)
+    return create_subspace(origin["parameters"], subnetworks.compute_refinement_scales(model))
 
 
 def _replace_strategy(config: Config, algo: str, dim: int, sigma_exponent: float) -> Config:

@@ -10,7 +10,7 @@ from mpi_es.scores import Estimate, estimate_mean
 RUNGS_PER_DOUBLING = 2  # a rung is a cost at which every search is scored
 MAX_EPISODES = 32
 PRECISION = 0.03  # the standard error that suffices, as a fraction of the search's total gain
-MIN_RELATIVE_GAIN = 0.1  # a search has stalled if its recent gain is a smaller part of its total
+STALL_THRESHOLD = 0.1  # a search has stalled if its recent gain is a smaller part of its total
 PROMISING_MARGIN = 0.25  # a candidate's lead at equal cost, relative to the leader's total gain
 
 
@@ -40,7 +40,7 @@ class ScoreCurve:
 
     @property
     def has_stalled(self) -> bool:
-        return self.compute_relative_gain(standard_errors=1) < MIN_RELATIVE_GAIN
+        return self.compute_relative_gain(standard_errors=1) < STALL_THRESHOLD
 
     def load_state(self, saved: State) -> None:
         self.state |= {name: np.array(saved[name]) for name in self.state.keys() & saved.keys()}
@@ -77,16 +77,16 @@ class ScoreCurve:
         """Return whether this search is younger than the leading one, and clearly ahead of it."""
         margin = PROMISING_MARGIN * leading.compute_total_gain()
         is_ahead = self.compare_at_equal_cost(leading).compute_bound(-1) > margin
-        return is_ahead and len(self) < len(leading) and self.has_learned(leading)
+        return is_ahead and len(self) < len(leading) and self.exceeds_initial_score(leading)
 
-    def has_learned(self, leading: "ScoreCurve") -> bool:
-        """Return False if only the leading search's loss puts this one's score above its score.
+    def exceeds_initial_score(self, leading: "ScoreCurve") -> bool:
+        """Return False if this score is the higher one only because the leading score has fallen.
 
-        A robot that has begun to walk scores less than one that still stands, but is further on.
+        A robot that has begun to walk scores less than one that still stands, but will score more.
         """
         loss = float(self._initial_score) - leading.get_score()
         return (
-            not self.get_score() - float(self._initial_score) <= MIN_RELATIVE_GAIN * loss < math.inf
+            not self.get_score() - float(self._initial_score) <= STALL_THRESHOLD * loss < math.inf
         )
 
     def compute_relative_gain(self, standard_errors: float = 0) -> float:
@@ -105,8 +105,9 @@ class ScoreCurve:
     def count_needed_episodes(self) -> float:
         """Return the episodes for a precise score, judged by the variance at the last two rungs."""
         variance = np.nanmax([0, *(estimate_mean(x).variance for x in self.state["samples"][-2:])])
-        tolerance = (PRECISION * self.compute_total_gain()) ** 2
-        return variance / tolerance if tolerance else MAX_EPISODES
+        with np.errstate(all="ignore"):
+            count = variance / np.square(PRECISION * self.compute_total_gain())
+        return float(np.fmin(count, MAX_EPISODES))
 
     def compute_total_gain(self) -> float:
         """Return the gain since the lowest score, as a heuristic may lower the score at first."""

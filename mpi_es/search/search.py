@@ -10,7 +10,7 @@ from mpi_es.config.schema import Config
 from mpi_es.policies.network_model import NetworkModel
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch, Task
-from mpi_es.problems.records import Records
+from mpi_es.problems.records import Records, compute_early_end_fraction
 from mpi_es.scores import EvaluatedPolicy, aggregate_tasks, compute_mean
 from mpi_es.search.averaging import MeanAverager
 from mpi_es.search.fidelity import FidelityController
@@ -181,17 +181,28 @@ class Search:
         if self.fidelity.level != level:
             self.stagnation.reset()  # fitness has a new scale
 
-    def relax_heuristics(self, score: float, episode_length: float) -> list[tuple[str, str]]:
-        """Weaken the heuristics that can explain a stalled true `score`. Return notes on it."""
+    def relax_heuristics(self, score: float, records: Records) -> list[tuple[str, str]]:
+        """Weaken the heuristics that can explain the stalled `score` of these whole episodes.
+
+        Return a (kind, text) note for each.
+        """
         config, notes = self.config, []
         cause = f"the true score of search {self.restart_count} does not follow its fitness, so"
-        if self.horizon.relax(self.age, score, episode_length):
+        if self.horizon.relax(self.age, score, records["steps"].mean()):
             notes.append(("horizon", f"{cause} its horizon grows faster"))
-        ends_early = episode_length < (self._problem.step_limit or self.horizon.step_limit)
+        limits = [
+            x or self.horizon.step_limit for x in self._problem.get_step_limits(self.get_tasks(0))
+        ]
+        ends_early = compute_early_end_fraction(records, limits) > 0
         if ends_early and (config.toll or config.keep_bonus < 1):
             self._shaping_strength *= SHAPING_DECAY
             notes.append(("toll", f"{cause} --toll and --keep-bonus have less effect"))
         return notes
+
+    def anneal(self) -> None:
+        """Reduce the noise of `auto`'s steps, which may be what limits the score."""
+        if isinstance(self.strategy, Auto) and not self.is_flat:
+            self.strategy.anneal()
 
     def refine_if_stagnant(self) -> None:
         is_stagnant = 0 < self.config.refine_after <= self.stagnation.stagnant_generations

@@ -25,10 +25,6 @@ class StagnationDetector:
     def stagnant_generations(self) -> int:
         return int(self.state["stagnant_generations"])
 
-    @property
-    def smoothed_fitness(self) -> float:
-        return float(self.state["smoothed_fitness"])
-
     def reset(self) -> None:
         self.state["smoothed_fitness"][()] = self.state["best_smoothed_fitness"][()] = np.nan
         self.state["stagnant_generations"][()] = 0

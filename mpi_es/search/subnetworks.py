@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mpi_es.arrays import Floats
+from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.network_model import NetworkModel
 
 FEATURE_COUNT = 32
@@ -70,15 +71,19 @@ def restrict_width(
     return parameters, scales
 
 
-def compute_refinement_scales(model: NetworkModel, parameters: Floats) -> Floats:
-    """Return noise scales that offset the high gain of a result of `restrict_to_linear`."""
-    scales = np.ones(model.dim)
-    (weights, biases), output_weights = (
-        model.split_layers(scales)[0],
-        model.split_layers(parameters)[1][0],
-    )
-    has_high_gain = np.abs(output_weights).max(axis=1) > EXACT_LINEAR_GAIN / 2
-    weights[:, has_high_gain] = biases[has_high_gain] = LINEAR_GAIN / EXACT_LINEAR_GAIN
+def has_high_gain(model: PolicyModel | None, parameters: np.ndarray) -> bool:
+    """Return whether `parameters` descend from those of `restrict_to_linear`."""
+    if not (isinstance(model, NetworkModel) and has_linear_units(model)):
+        return False
+    gains = model.split_layers(parameters)[1][0].diagonal()
+    return bool((gains > EXACT_LINEAR_GAIN / 2).all())
+
+
+def compute_refinement_scales(model: NetworkModel) -> Floats:
+    """Return noise scales that offset the high gain of the linear units."""
+    scales, units = np.ones(model.dim), slice(model.output_count)
+    weights, biases = model.split_layers(scales)[0]
+    weights[:, units] = biases[units] = LINEAR_GAIN / EXACT_LINEAR_GAIN
     return scales
 
 

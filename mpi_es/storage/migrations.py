@@ -62,7 +62,7 @@ def upgrade_resumed_config(attributes: Attributes, objective_defaults: Attribute
         config.update({name: objective_defaults[name] for name in FORMAT_1_CALL_COUNTS})
 
 
-def upgrade_state(state: State, attributes: Attributes) -> State:
+def upgrade_state(state: State, attributes: Attributes, initial_score: float) -> State:
     """Convert format 2's two searches of `auto` to searches of the first variant."""
     config = attributes["config"]
     if "counters/turn" not in state:
@@ -71,10 +71,14 @@ def upgrade_state(state: State, attributes: Attributes) -> State:
     if state["counters/turn"] % 2:  # a candidate was running, and the leading search was paused
         searches.insert(0, extract_group(state, "incumbent"))
     numbers = [VARIANT_COUNT * int(search["restarts"]) for search in searches]
-    leading, *others = (_upgrade_horizon(search, state, config) for search in searches)
+    leading, *others = (
+        _upgrade_horizon(search, state, config) | {"restarts": np.array(number)}
+        for search, number in zip(searches, numbers, strict=True)
+    )
     scheduler = {
         "pool": np.array(numbers),
         "running": np.array(numbers[:1]),
+        "initial_score": np.array(initial_score),
         "search_counts": np.array([state["counters/turn"] // 2 + 2] + [0] * (VARIANT_COUNT - 1)),
     }
     groups = {f"searches/{number}": x for number, x in zip(numbers[1:], others, strict=True)}

@@ -14,6 +14,7 @@ from mpi_es.strategies.settings import MAX_POPULATION, Values
 MIN_DEFAULT_POPULATION = 16
 MAX_DOUBLINGS = 10
 SIGMA_DECAY = 0.75  # per doubling of the population
+ANNEALING_FACTOR = 0.7
 FLAT_SIGMA_GROWTH = 1.2  # per generation in which every member has the same fitness
 
 
@@ -54,6 +55,11 @@ class Auto(GaussianStrategy):
         if self.population > population:
             self.state["sigma"] *= SIGMA_DECAY
 
+    def anneal(self) -> None:
+        """Lower sigma, to no less than its scheduled value divided by `sigma_range`."""
+        min_sigma = self._get_scheduled_sigma() / self.settings.sigma_range
+        self.state["sigma"][()] = max(ANNEALING_FACTOR * float(self.state["sigma"]), min_sigma)
+
     def sample(self, rng: np.random.Generator) -> NoisePopulation:
         members = self.sample_gaussian(rng, np.full(self.dim, float(self.state["sigma"])))
         if self.preconditioner is None:
@@ -68,6 +74,7 @@ class Auto(GaussianStrategy):
         if norm := math.sqrt(differences @ differences * len(differences)):
             # A larger initial population takes longer steps. Later growth reduces the noise.
             rate = (settings.population / MIN_DEFAULT_POPULATION) ** 0.25
+            rate *= min(sigma / self._get_scheduled_sigma(), 1)  # after `anneal`
             step = rate * sigma / norm * self.sum_noise(members, weights)
             if self.preconditioner:
                 self.preconditioner.transform_vector(step)
@@ -75,6 +82,10 @@ class Auto(GaussianStrategy):
         else:
             max_sigma = settings.sigma * settings.sigma_range
             self.state["sigma"][()] = min(FLAT_SIGMA_GROWTH * sigma, max_sigma)
+
+    def _get_scheduled_sigma(self) -> float:
+        doubling_count = math.log2(self.population / self.settings.population)
+        return self.settings.sigma * SIGMA_DECAY**doubling_count
 
     def _resize_population(self) -> None:
         if interval := self.settings.doubling_after:

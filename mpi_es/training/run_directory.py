@@ -1,5 +1,6 @@
 """Rank 0's run directory: created or reopened, and locked for the launch."""
 
+import math
 import os
 import re
 from contextlib import ExitStack, chdir, closing, suppress
@@ -65,7 +66,8 @@ class RunDirectory:
         upgrade_resumed_config(run.attrs, OBJECTIVE_DEFAULTS)
         state, policy = run.map_arrays("state", "policy")
         architecture = run.policy_attrs.get("architecture")
-        state = upgrade_state(rename_from_disk(state), run.attrs)
+        initial_score = next(iter(run.evaluation["mean_return"]), math.nan)
+        state = upgrade_state(rename_from_disk(state), run.attrs, initial_score)
         return SavedRun(run.attrs, state, _create_policy(run, policy), architecture)
 
     def get_path(self) -> Path:

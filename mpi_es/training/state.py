@@ -124,6 +124,8 @@ class TrainingState:
             scheduler.evaluated_search, populations[0], results[0].records, records[0], evaluation
         ):
             scheduler.apply_findings(findings)
+        for population, result, search_record in zip(populations, results, records, strict=False):
+            evaluator.consider_members(population, result.records, search_record)
         scheduler.reschedule()
         record = records[0] | {"generation": self.generation, "env_steps": self.env_steps}
         if len(records) > 1:  # the other columns describe the evaluated search

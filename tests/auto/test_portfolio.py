@@ -9,8 +9,11 @@ from mpi_es.config.parsing import parse
 from mpi_es.planning.planner import resolve_setup
 from mpi_es.planning.warm_start import create_origin
 from mpi_es.policies.policy import Policy
+from mpi_es.problems.control import ControlProblem
+from mpi_es.problems.records import RETURN, STEPS
 from mpi_es.scheduling.portfolio import create_search
-from mpi_es.scheduling.score_curve import ScoreCurve, count_rungs, get_rung_cost
+from mpi_es.scheduling.score_curve import MAX_EPISODES, ScoreCurve, count_rungs, get_rung_cost
+from mpi_es.seeds import Stream
 from mpi_es.strategies.noise import Noise
 from tests.training.support import assert_bitwise_equal, format_flags
 
@@ -136,6 +139,35 @@ def test_a_linear_result_is_exact_and_can_be_refined():
     for algo in ("auto", "pgpe"):
         refined = mpi_es.train(warm_start=run.folder, algo=algo, generations=3)
         assert (refined.history["worst_fitness"] > 0).all()
+    with pytest.raises(mpi_es.UserError, match="Use --perturbation-rank 0"):
+        mpi_es.train(warm_start=run.folder, algo="nes", perturbation_rank=1, generations=1)
+
+
+def test_a_candidate_without_valid_fitness_is_replaced(monkeypatch):
+    run_episodes = ControlProblem.run_episodes
+
+    def invalidate_whole_episodes(self, batch, *arguments):
+        records = run_episodes(self, batch, *arguments)
+        if batch.stream == Stream.SEARCH and batch.horizon > 200:
+            records[:, RETURN], records[:, STEPS] = np.nan, 1
+        return records
+
+    monkeypatch.setattr(ControlProblem, "run_episodes", invalidate_whole_episodes)
+    history = mpi_es.train(PENDULUM, horizon=10, horizon_growth=0.01, generations=250).history
+    assert (history["search"] == 1).sum() == 10 and len(history["search"]) == 250
+
+
+def test_a_member_of_any_search_can_be_the_result():
+    settings = {"objective": "objectives:sphere", "dim": 4, "start": 3, "sigma": 1}
+    for seed in range(3):
+        run = mpi_es.train(settings, searches=4, generations=3, seed=seed)
+        assert run.score >= run.history["fitness"].max()
+
+
+def test_a_huge_score_needs_the_most_episodes():
+    curve = create_curve([0], initial_score=-1e300)
+    curve.add_samples(np.array([1e300, -1e300]), 2, 20, length=1)
+    assert curve.count_needed_episodes() == MAX_EPISODES
 
 
 def test_a_search_does_not_depend_on_the_time_slices_of_others():

@@ -76,6 +76,16 @@ def test_without_a_target_a_record_on_approximate_physics_must_hold_on_exact(alg
     assert scheduler.evaluated_search.fidelity.level.key == expected_key
 
 
+def test_annealing_shortens_steps_more_than_it_lowers_sigma():
+    plain, annealed = (Auto(np.zeros(3), sigma=1, sigma_range=2) for _ in range(2))
+    for _ in range(5):
+        annealed.anneal()
+    for search in (plain, annealed):
+        search.tell(search.ask()[:].sum(axis=1))
+    assert annealed.spread == 0.5
+    np.testing.assert_allclose(annealed.mean, plain.mean / 4)
+
+
 def test_update_ignores_an_offset_per_seed_group():
     plain, shifted = Auto(np.zeros(5), population=20), Auto(np.zeros(5), population=20)
     fitness = plain.ask()[:].sum(axis=1)
