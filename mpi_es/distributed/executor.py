@@ -2,7 +2,8 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,14 @@ class BatchResult(NamedTuple):
     moments: Ints  # of the observations; empty unless the batch collects them
 
 
+class ExecutedRound(NamedTuple):
+    results: list[BatchResult]
+    start_time: float  # of `read_clock`
+    stop_time: float
+    busy_seconds: float  # a mean over the ranks
+    describe: Callable[[], Round]
+
+
 class RolloutExecutor:
     def __init__(
         self,
@@ -53,7 +62,7 @@ class RolloutExecutor:
         self.seconds = dict.fromkeys(("playing", "evaluating", "waiting"), 0.0)  # mean over ranks
         self.seconds["evaluation_waiting"] = 0.0  # the part of `waiting` in rounds with no search
         self._communicator, self._problem, self._stop_monitor = communicator, problem, stop_monitor
-        self._scaling_model = scaling_model
+        self.scaling_model = scaling_model
         self._supervisor = EpisodeSupervisor(
             communicator, problem, stop_monitor, on_error, episode_timeout, self._emit_note
         )
@@ -73,8 +82,24 @@ class RolloutExecutor:
         self._header_fields = [slice(*pair) for pair in itertools.pairwise(bounds)]
         self._header_size = bounds[-1]
 
+    @property
+    def rank_count(self) -> int:
+        return self._communicator.size
+
     def run_episodes(self, batches: Sequence[Batch]) -> list[BatchResult]:
         """Run every episode of every batch. All ranks call this together."""
+        results, start_time, stop_time, busy_seconds, describe = self.execute_round(batches)
+        if (model := self.scaling_model) and model.add_round(start_time, stop_time, busy_seconds):
+            model.simulate_round(describe())
+        return results
+
+    def execute_round(
+        self, batches: Sequence[Batch], optional_indices: Container[int] = ()
+    ) -> ExecutedRound:
+        """Run a round that the caller reports to the scaling model.
+
+        In the batches at `optional_indices`, an error only sets the status of records.
+        """
         communicator, start_time = self._communicator, time.perf_counter()
         has_search = any(batch.stream == Stream.SEARCH for batch in batches)
         should_pause = has_search and self._stop_monitor.should_pause
@@ -97,7 +122,13 @@ class RolloutExecutor:
                 scheduler, size = self._get_scheduler(batch), batch.seeds.size
                 ranges = scheduler.claim_ranges(index, block_offset, size)
                 chunks += self._run_claims(
-                    batch, scheduler, ranges, offsets[index], moments[index], counts
+                    batch,
+                    scheduler,
+                    ranges,
+                    offsets[index],
+                    moments[index],
+                    counts,
+                    index in optional_indices,
                 )
                 block_offset += scheduler.count_blocks(size)
                 is_search = int(batch.stream == Stream.SEARCH)
@@ -122,25 +153,26 @@ class RolloutExecutor:
         if any(stop_flags.tolist()):
             if stop_flags[FAILURE_FLAG]:
                 communicator.control.raise_failure()
-            if self._scaling_model:
-                self._scaling_model.discard_round()
+            if self.scaling_model:
+                self.scaling_model.discard_round()
             raise StopRequested(STOP_REASONS[stop_flags.nonzero()[0][0]])
         rows = communicator.allgather(local_rows, row_counts)
         parallel_stop = read_clock()
         ordered_rows = np.empty((len(rows), self._problem.record_size))
         ordered_rows[rows[:, EPISODE_INDEX].astype(np.int64)] = rows[:, RECORD:]
         records = name_columns(ordered_rows)
-        if self._is_skip_note_pending:
-            self._note_first_skipped_error(records)
-        if counts[NOTE_COUNT]:
-            self._gather_problem_notes()
-        busy = self._record_times(time.perf_counter() - start_time, busy_nanoseconds, has_search)
-        if (model := self._scaling_model) and model.add_round(parallel_start, parallel_stop, busy):
-            model.simulate_round(self._describe_round(batches, records, rows, counts, totals))
-        return [
+        results = [
             BatchResult(records[offsets[i] : offsets[i + 1]].reshape(batch.seeds.shape), moments[i])
             for i, batch in enumerate(batches)
         ]
+        if self._is_skip_note_pending:
+            required = [x for index, x in enumerate(results) if index not in optional_indices]
+            self._note_first_skipped_error(required)
+        if counts[NOTE_COUNT]:
+            self._gather_problem_notes()
+        busy = self._record_times(time.perf_counter() - start_time, busy_nanoseconds, has_search)
+        describe = partial(self._describe_round, batches, records, rows, counts, totals)
+        return ExecutedRound(results, parallel_start, parallel_stop, busy, describe)
 
     def _count_moments(self, batch: Batch) -> int:
         if not (batch.updates_normaliser or batch.samples_inputs):
@@ -189,6 +221,7 @@ class RolloutExecutor:
         offset: int,
         moments: Ints,
         counts: Ints,
+        is_optional: bool,
     ) -> Iterator[Floats]:
         """Rows of (offset + episode index, seconds, *record) for this rank's episodes."""
         last_time = read_clock()
@@ -199,7 +232,9 @@ class RolloutExecutor:
                 # Each rank checks its environment once, so more ranks do not divide this time.
                 counts[PREPARATION_COUNT:] = 1, max(1e9 * (start_time - last_time), 0)
                 last_time = start_time
-            records = self._supervisor.run_episodes(batch, start_index, stop_index, moments)
+            records = self._supervisor.run_episodes(
+                batch, start_index, stop_index, moments, is_optional
+            )
             rows = np.empty((len(records), RECORD + self._problem.record_size))
             rows[:, EPISODE_INDEX] = np.arange(offset + start_index, offset + stop_index)
             rows[:, RECORD:] = records
@@ -208,8 +243,8 @@ class RolloutExecutor:
             scheduler.record_duration(len(rows), stop_time - start_time)
             yield rows
 
-    def _note_first_skipped_error(self, records: Records) -> None:
-        if is_skipped(records).any():
+    def _note_first_skipped_error(self, results: Sequence[BatchResult]) -> None:
+        if any(is_skipped(result.records).any() for result in results):
             self._is_skip_note_pending = False
             texts = self._communicator.allgather_objects(self._supervisor.first_skipped_error)
             for rank, text in enumerate(texts):

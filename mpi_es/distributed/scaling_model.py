@@ -5,10 +5,11 @@ Only rank 0 has a model. Its values depend on the clock, so no decision may depe
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from mpi_es.arrays import Floats
 from mpi_es.distributed.compilation import read_clock
 from mpi_es.distributed.round_model import (
     JobLayout,
@@ -62,16 +63,21 @@ class ScalingModel:
         return True
 
     def simulate_round(self, measured: Round) -> None:
-        start_time, start_cpu_time = read_clock(), time.thread_time()
-        represented_seconds = max(self._round_seconds, self._interval)
-        if self._round_seconds < self._interval:
-            self._unsampled_seconds -= self._interval
-        self._sample_ratios = estimate_round_seconds(measured, self._layouts) / self._round_seconds
-        self._parallel_seconds += represented_seconds * self._sample_ratios
+        start_cpu_time = time.thread_time()
+        self.simulate_rounds(lambda layouts: estimate_round_seconds(measured, layouts))
         self._interval = min(
             INTERVAL_PER_SIMULATION * (time.thread_time() - start_cpu_time),
             MAX_INTERVAL_FRACTION * self.measured_seconds,
         )
+
+    def simulate_rounds(self, estimate_seconds: Callable[[Sequence[JobLayout]], Floats]) -> None:
+        """Replace `simulate_round` after several rounds were passed to `add_round` as one."""
+        start_time = read_clock()
+        represented_seconds = max(self._round_seconds, self._interval)
+        if self._round_seconds < self._interval:
+            self._unsampled_seconds -= self._interval
+        self._sample_ratios = estimate_seconds(self._layouts) / self._round_seconds
+        self._parallel_seconds += represented_seconds * self._sample_ratios
         self._serial_start_time += read_clock() - start_time
 
     def discard_round(self) -> None:

@@ -64,9 +64,12 @@ class EpisodeSupervisor:
         self._control.on_long_wait = self._reporter.check_wait
 
     def run_episodes(
-        self, batch: Batch, start_index: int, stop_index: int, moments: Ints
+        self, batch: Batch, start_index: int, stop_index: int, moments: Ints, is_optional: bool
     ) -> Floats:
-        """Return the episodes' records. A stop or a failure raises `RolloutCancelled`."""
+        """Return the episodes' records. A stop or a failure raises `RolloutCancelled`.
+
+        With `is_optional`, an error only sets the status of all these records.
+        """
         self._poll()
         previous_moments = moments.copy() if self._skips_errors else moments
         try:
@@ -79,20 +82,27 @@ class EpisodeSupervisor:
             if os.getpid() != self._process_id:  # a forked child must not continue as a rank
                 os._exit(system_exit.code if isinstance(system_exit.code, int) else 0)
             error, status = convert_system_exit(system_exit), Status.FAILED
-        except UserError:
-            raise
         except Exception as raised:
+            if isinstance(raised, UserError) and not is_optional:
+                raise
             error, status = raised, Status.FAILED
         self._poll()  # a stop signal also kills the child processes of user code, which then raises
+        if is_optional:
+            return self._create_skipped_records(stop_index - start_index, status)
         if not self._skips_errors:
             error.add_note(SKIP_HINT)
             raise error
         moments[:] = previous_moments
         if stop_index - start_index > 1:  # find out which of the episodes fail
             indices = range(start_index, stop_index)
-            return np.concatenate([self.run_episodes(batch, i, i + 1, moments) for i in indices])
+            return np.concatenate(
+                [self.run_episodes(batch, i, i + 1, moments, False) for i in indices]
+            )
         self.first_skipped_error = self.first_skipped_error or summarize_error(error)
-        records = np.full((1, self._problem.record_size), np.nan)
+        return self._create_skipped_records(1, status)
+
+    def _create_skipped_records(self, episode_count: int, status: Status) -> Floats:
+        records = np.full((episode_count, self._problem.record_size), np.nan)
         records[:, STEPS], records[:, STATUS] = 1, status  # so that a step budget still ends
         return records
 

@@ -18,8 +18,7 @@ def confirm_target(series: EpisodeSeries, config: Config, failed_attempts: int) 
     A run near its target makes many attempts, so each is longer and stricter than the last.
     """
     assert config.target is not None
-    extensions = min(failed_attempts / ATTEMPTS_PER_EXTENSION, MAX_EXTENSIONS)
-    total_count = len(series) + int(config.confirm_episodes * (1 + extensions))
+    total_count = len(series) + count_confirmation_episodes(config, failed_attempts)
     attempt = failed_attempts + 1
     z = -NormalDist().inv_cdf(FALSE_CLAIM_RATE / (attempt * (attempt + 1)))
     while True:
@@ -37,6 +36,11 @@ def confirm_target(series: EpisodeSeries, config: Config, failed_attempts: int) 
         yield from extend_series(
             min(2 * count, total_count) if count < total_count else 2 * count, series
         )
+
+
+def count_confirmation_episodes(config: Config, failed_attempts: int) -> int:
+    extensions = min(failed_attempts / ATTEMPTS_PER_EXTENSION, MAX_EXTENSIONS)
+    return int(config.confirm_episodes * (1 + extensions))
 
 
 def _compute_bound(series: EpisodeSeries, quantile: float, count: int, config: Config) -> float:

@@ -66,6 +66,10 @@ class Evaluator:
         return int(self._counters["evaluation_count"])
 
     @property
+    def failed_confirmation_count(self) -> int:
+        return int(self._counters["failed_confirmations"])
+
+    @property
     def noise_variance(self) -> float:
         variance = float(self._counters["noise_variance"])
         return 0.0 if math.isnan(variance) else variance
@@ -200,8 +204,7 @@ class Evaluator:
     def _confirm_target(self, evaluation: Evaluation) -> Procedure[None]:
         exact, config = evaluation.exact, self.config
         evaluation.attempted_target, initial_cost = True, exact.step_count
-        failure_count = int(self._counters["failed_confirmations"])
-        lower_bound = yield from confirm_target(exact, config, failure_count)
+        lower_bound = yield from confirm_target(exact, config, self.failed_confirmation_count)
         evaluation.confirmation_cost = exact.step_count - initial_cost
         if lower_bound > -math.inf:
             # The final score is needed anyway, so its episodes also test the confirmation.

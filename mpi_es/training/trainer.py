@@ -3,14 +3,18 @@
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import TypeVar
 
 from mpi_es.distributed.communicator import Communicator
 from mpi_es.distributed.executor import BatchResult, RolloutExecutor, StopRequested
 from mpi_es.distributed.failure import summarize_error
+from mpi_es.distributed.prefetcher import Forecast, RunRound, prefetch_episodes
 from mpi_es.distributed.stop_signals import STOP_REASONS, StopSignalMonitor
 from mpi_es.distributed.synchronization import synchronize_state
 from mpi_es.evaluation.final import FinalEvaluation
+from mpi_es.evaluation.forecast import can_prefetch, forecast_evaluation, forecast_final_evaluation
 from mpi_es.evaluation.outcome import Evaluation
 from mpi_es.evaluation.revalidation import revalidate_scores
 from mpi_es.evaluation.series import Procedure
@@ -44,6 +48,7 @@ class Trainer:
             training.scheduler, get_sign(training.config.minimize), output.emit_note
         )
         self._has_drifted = False
+        self._can_prefetch = can_prefetch(training.config, training.problem)
         self._step_counter = EvaluationStepCounter()
         self._has_user_callbacks = communicator.run_on_root(
             lambda: bool(output.callbacks.user_callbacks)
@@ -93,22 +98,41 @@ class Trainer:
             batches = next(procedure, [])
 
             # Evaluate this rank's share of the episodes, and gather the records of all ranks.
-            results = self._executor.run_episodes([*batches, *populations])
-            evaluation = (
-                self._run_procedure(procedure, results[: len(batches)]) if batches else None
-            )
+            if batches:
+                results, evaluation = self._run_with_evaluation(populations, procedure, batches)
+            else:
+                results, evaluation = self._executor.run_episodes(populations), None
 
             # Tell: the same update on every rank.
-            is_stop_requested = self._update(populations, results[len(batches) :], evaluation)
+            is_stop_requested = self._update(populations, results, evaluation)
             if self._communicator.size > 1:
                 is_stop_requested = self._synchronize(is_stop_requested)
             if is_stop_requested:
                 return self._training.get_termination_reason() or "callback"
         return reason
 
+    def _run_with_evaluation(
+        self,
+        populations: Sequence[Batch],
+        procedure: Procedure[Evaluation | None],
+        batches: Sequence[Batch],
+    ) -> tuple[list[BatchResult], Evaluation | None]:
+        """Run `populations` beside `batches`, which are the first request of `procedure`."""
+        search, generation = self._scheduler.evaluated_search, self._training.generation
+        forecast = partial(forecast_evaluation, self._evaluator, search, generation)
+        with self._prefetch_episodes(forecast) as run_round:
+            results = run_round(batches, populations)
+            evaluation = _run_procedure(procedure, run_round, results[: len(batches)])
+        return results[len(batches) :], evaluation
+
+    def _prefetch_episodes(self, forecast: Forecast | None) -> AbstractContextManager[RunRound]:
+        return prefetch_episodes(self._executor, forecast if self._can_prefetch else None)
+
     def _check_resume(self) -> None:
         search = self._scheduler.evaluated_search
-        if note := self._run_procedure(revalidate_scores(self._evaluator, search)):
+        with self._prefetch_episodes(None) as run_round:
+            note = _run_procedure(revalidate_scores(self._evaluator, search), run_round)
+        if note:
             search.stagnation.reset()  # the problem has changed, and so has the fitness's scale
             self._output.emit_note(note)
         if self._training.generation:
@@ -159,28 +183,23 @@ class Trainer:
             self._communicator.size,
         )
         deadline = max(monitor.deadline, time.monotonic())
-        for procedure, share in ((final.select_policy(), 1 / 3), (final.score_policy(), 1)):
-            monitor.deadline = deadline + share * GRACE_SECONDS
-            try:
-                reason = self._run_procedure(training.final_step_counter.count_steps(procedure))
-            except StopRequested as stop:
-                reason = str(stop)
-            training.final_policy = final.policy
+        forecast = partial(
+            forecast_final_evaluation, self._evaluator, scheduler.evaluated_search, final.last_mean
+        )
+        with self._prefetch_episodes(forecast) as run_round:
+            for procedure, share in ((final.select_policy(), 1 / 3), (final.score_policy(), 1)):
+                monitor.deadline = deadline + share * GRACE_SECONDS
+                try:
+                    counted = training.final_step_counter.count_steps(procedure)
+                    reason = _run_procedure(counted, run_round)
+                except StopRequested as stop:
+                    reason = str(stop)
+                training.final_policy = final.policy
         for note in final.get_notes(reason):
             self._output.emit_note(note)
         with training.state_lock:
             self._output.report_records(training.create_evaluation_record(final.last_mean), None)
         return reason
-
-    def _run_procedure(self, procedure: Procedure[T], results: Sequence[BatchResult] = ()) -> T:
-        """Run the rounds that `procedure` requests. `results` answers its pending request."""
-        try:
-            results = results or self._executor.run_episodes(next(procedure))
-            while True:
-                batches = procedure.send([result.records for result in results])
-                results = self._executor.run_episodes(batches)
-        except StopIteration as end:
-            return end.value
 
     def _end_after_stall(self, reason: str) -> None:
         if self._communicator.rank == 0:
@@ -193,3 +212,15 @@ class Trainer:
             # The main thread is blocked in an update or a callback, and changes nothing more.
             self._training.state_lock = threading.RLock()
         self._output.end_with_timeout(status, reason, UNRESPONSIVE_SECONDS)
+
+
+def _run_procedure(
+    procedure: Procedure[T], run_round: RunRound, results: Sequence[BatchResult] = ()
+) -> T:
+    """Run the rounds that `procedure` requests. `results` answers its pending request."""
+    try:
+        results = results or run_round(next(procedure), ())
+        while True:
+            results = run_round(procedure.send([result.records for result in results]), ())
+    except StopIteration as end:
+        return end.value
