@@ -20,6 +20,10 @@ from mpi_es.distributed.round_model import (
 
 INTERVAL_PER_SIMULATION = 300  # so that simulations take a 300th of the rounds' time
 MAX_INTERVAL_FRACTION = 1 / 8  # of the time so far, so that a short run also has samples
+# Evaluations are slow to simulate, but a few of them can dominate a large job's time.
+EVALUATION_INTERVAL_FACTOR = 1 / 4
+
+Estimator = Callable[[Sequence[JobLayout]], Floats]  # returns the seconds on each layout
 
 
 class ScalingModel:
@@ -63,21 +67,23 @@ class ScalingModel:
         return True
 
     def simulate_round(self, measured: Round) -> None:
-        start_cpu_time = time.thread_time()
-        self.simulate_rounds(lambda layouts: estimate_round_seconds(measured, layouts))
-        self._interval = min(
-            INTERVAL_PER_SIMULATION * (time.thread_time() - start_cpu_time),
-            MAX_INTERVAL_FRACTION * self.measured_seconds,
-        )
+        self._add_sample(lambda layouts: estimate_round_seconds(measured, layouts), 1.0)
 
-    def simulate_rounds(self, estimate_seconds: Callable[[Sequence[JobLayout]], Floats]) -> None:
+    def simulate_rounds(self, estimate_seconds: Estimator) -> None:
         """Replace `simulate_round` after several rounds were passed to `add_round` as one."""
-        start_time = read_clock()
+        self._add_sample(estimate_seconds, EVALUATION_INTERVAL_FACTOR)
+
+    def _add_sample(self, estimate_seconds: Estimator, interval_factor: float) -> None:
+        start_time, start_cpu_time = read_clock(), time.thread_time()
         represented_seconds = max(self._round_seconds, self._interval)
         if self._round_seconds < self._interval:
             self._unsampled_seconds -= self._interval
         self._sample_ratios = estimate_seconds(self._layouts) / self._round_seconds
         self._parallel_seconds += represented_seconds * self._sample_ratios
+        self._interval = min(
+            interval_factor * INTERVAL_PER_SIMULATION * (time.thread_time() - start_cpu_time),
+            MAX_INTERVAL_FRACTION * self.measured_seconds,
+        )
         self._serial_start_time += read_clock() - start_time
 
     def discard_round(self) -> None:

@@ -150,6 +150,15 @@ def test_a_sample_of_short_rounds_represents_all_of_them(model):
     assert model.get_seconds()[0] == pytest.approx(model.measured_seconds)
 
 
+def test_short_evaluations_are_sampled_too(model):
+    simulation_count = 0
+    for start_time in np.arange(2000) / 1000:
+        if model.add_round(start_time, start_time + 1e-3, 1e-3):
+            model.simulate_rounds(lambda layouts: np.array([1e-3, 5e-4]))
+            simulation_count += 1
+    assert simulation_count < 400 and model.get_seconds() == pytest.approx([2, 1])
+
+
 def test_only_the_node_work_of_an_update_is_divided(model):
     model.add_node_work(50, 8)  # during start-up
     model.add_round(100, 100.5, 0.5)
