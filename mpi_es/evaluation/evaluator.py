@@ -149,7 +149,7 @@ class Evaluator:
         schedule = self.schedule
         counts = self._totals.generation, self._totals.env_steps, self.evaluation_count
         return EvaluationPlan(
-            schedule.is_regular_due(search.fidelity.has_mismatch, self.is_deterministic_objective),
+            schedule.is_regular_due(search.fidelity, self.is_deterministic_objective),
             schedule.is_probe_due(search.fidelity.is_approximate),
             not self.best.state["truncated_count"]  # such episodes are too long to repeat often
             and schedule.is_curve_point_due(population, *counts),

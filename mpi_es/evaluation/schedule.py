@@ -11,6 +11,7 @@ from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch
 from mpi_es.problems.records import Records
 from mpi_es.scores import aggregate_tasks, compute_mean
+from mpi_es.search.fidelity import FidelityController
 
 # The search cost between regular evaluations is this fraction of all search cost so far.
 INTERVAL_GROWTH = 0.5
@@ -25,6 +26,23 @@ PROBE_COST_FRACTION = 0.12
 COMPARISON_COST_FRACTION = 0.05
 INITIAL_BUDGET_EVALUATIONS = 2  # the initial probe and comparison budgets, in evaluations
 NEAR_TARGET_FRACTION = 0.15
+# A large job's config has one evaluation episode per RANKS_PER_EPISODE ranks, up to this many.
+LARGE_JOB_EPISODES, RANKS_PER_EPISODE = 32, 8
+# On such a job, the search's time between evaluations, as a multiple of an evaluation's time.
+LARGE_JOB_INTERVAL, LARGE_JOB_SHORT_INTERVAL = 4, 1.5
+
+
+def is_large_job(config: Config) -> bool:
+    """Return whether `config` has a target, and the default sizes of 256 or more ranks."""
+    if config.target is None or config.objective or config.perturbation_rank or config.eval_every:
+        return False
+    evaluation_size = config.eval_episodes * len(config.env)
+    generation_size = _count_search_episodes(config) * config.searches
+    return LARGE_JOB_EPISODES <= evaluation_size <= generation_size / RANKS_PER_EPISODE
+
+
+def _count_search_episodes(config: Config) -> int:
+    return (config.population or 0) * config.episodes_per_member
 
 
 class EvaluationSchedule:
@@ -32,6 +50,7 @@ class EvaluationSchedule:
         self._config, self._problem = config, problem
         # A probe uses half the episodes, except in blocks, where fewer would save little.
         self.probe_episodes = math.ceil(config.eval_episodes / (2 - problem.evaluates_in_blocks))
+        self._is_large_job = is_large_job(config)
         names = (
             *("search_cost", "search_cost_since_evaluation", "steps_since_evaluation"),
             *("evaluation_cost", "probe_cost", "total_probe_cost", "total_comparison_cost"),
@@ -46,12 +65,15 @@ class EvaluationSchedule:
         proportional_budget = COMPARISON_COST_FRACTION * state["search_cost"]
         return float(proportional_budget + initial_budget - state["total_comparison_cost"])
 
-    def is_regular_due(self, has_mismatch: bool, tracks_members: bool) -> bool:
+    def is_regular_due(self, fidelity: FidelityController, tracks_members: bool) -> bool:
         cost = float(self.state["evaluation_cost"])
         if self._config.eval_every:
             return not cost or bool(self.state["steps_since_evaluation"] >= self._config.eval_every)
+        if self._is_large_job:
+            interval = self._get_large_job_interval(fidelity)
+            return float(self.state["search_cost_since_evaluation"]) >= interval
         search_cost, max_interval = float(self.state["search_cost"]), MAX_INTERVAL
-        if has_mismatch:
+        if fidelity.has_mismatch:
             max_interval = (
                 PROBED_MISMATCH_INTERVAL if self.state["is_near_target"] else MIN_INTERVAL
             )
@@ -60,9 +82,19 @@ class EvaluationSchedule:
             interval = max(interval, TRACKING_INTERVAL_GROWTH * search_cost)
         return float(self.state["search_cost_since_evaluation"]) >= interval
 
+    def _get_large_job_interval(self, fidelity: FidelityController) -> float:
+        """All ranks wait for an evaluation, so it costs a whole episode per search episode."""
+        config, state = self._config, self.state
+        episode_cost = float(state["evaluation_cost"]) / (config.eval_episodes * len(config.env))
+        round_cost = episode_cost * _count_search_episodes(config)
+        replaces_probes = state["is_near_target"] and not fidelity.is_approximate
+        is_short = replaces_probes or fidelity.has_mismatch
+        return round_cost * (LARGE_JOB_SHORT_INTERVAL if is_short else LARGE_JOB_INTERVAL)
+
     def is_probe_due(self, is_approximate: bool) -> bool:
         state = self.state
-        if not state["is_near_target"]:
+        # On a large job, a probe on exact physics would take as long as a regular evaluation.
+        if not state["is_near_target"] or (self._is_large_job and not is_approximate):
             return False
         initial_budget: float = INITIAL_BUDGET_EVALUATIONS
         if is_approximate:  # otherwise one failed confirmation would suppress a dozen probes

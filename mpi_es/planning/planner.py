@@ -17,7 +17,11 @@ from mpi_es.planning.preset_files import has_own_policy
 from mpi_es.planning.pretrained import calibrate_sigma, get_module_settings, is_refinement
 from mpi_es.planning.setup import Setup
 from mpi_es.planning.strategy_choice import choose_strategy
-from mpi_es.planning.strategy_settings import choose_search_count, resolve_strategy
+from mpi_es.planning.strategy_settings import (
+    choose_evaluation_episodes,
+    choose_search_count,
+    resolve_strategy,
+)
 from mpi_es.planning.warm_start import inherit_settings, load_saved_model, reduce_step_sizes
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.module_model import ModuleModel
@@ -48,6 +52,8 @@ def resolve_setup(
         rank_count = 1 if "population" in overrides else rank_count
         if "searches" not in overrides:
             config = replace(config, searches=choose_search_count(config, rank_count))
+        if "eval_episodes" not in overrides:
+            config = replace(config, eval_episodes=choose_evaluation_episodes(config, rank_count))
         config, strategy_notes = resolve_strategy(config, problem.dim, rank_count)
     except BaseException:
         problem.close()

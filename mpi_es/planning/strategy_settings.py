@@ -7,6 +7,7 @@ from dataclasses import replace
 from mpi_es.config.parsing import get_setting_name
 from mpi_es.config.schema import STRATEGY_SETTINGS, Config
 from mpi_es.errors import UserError
+from mpi_es.evaluation.schedule import LARGE_JOB_EPISODES, RANKS_PER_EPISODE
 from mpi_es.planning.large_policy import get_low_rank_defaults
 from mpi_es.strategies.loading import is_auto, load_strategy_class
 from mpi_es.strategies.restarts import compute_population
@@ -22,6 +23,14 @@ def choose_search_count(config: Config, rank_count: int) -> int:
         return 1
     ranks_per_search = MIN_POPULATION_FACTOR * config.population * config.episodes_per_member
     return min(max(rank_count // ranks_per_search, 1), MAX_DEFAULT_SEARCHES)
+
+
+def choose_evaluation_episodes(config: Config, rank_count: int) -> int:
+    """Use ranks that would wait. The schedule counts steps, so evaluations also become rarer."""
+    if config.objective or config.perturbation_rank:
+        return config.eval_episodes
+    episode_count = min(rank_count // RANKS_PER_EPISODE, LARGE_JOB_EPISODES)
+    return max(config.eval_episodes, math.ceil(episode_count / len(config.env)))
 
 
 def resolve_strategy(config: Config, dim: int, rank_count: int) -> tuple[Config, list[str]]:

@@ -1,0 +1,69 @@
+"""A config that is resolved for many ranks evaluates on more episodes, and less often."""
+
+import tomllib
+
+import numpy as np
+import pytest
+
+import mpi_es
+from mpi_es.evaluation.schedule import is_large_job
+from mpi_es.planning.preset_files import list_presets
+from mpi_es.planning.resolver import resolve_settings
+from tests.training.support import assert_bitwise_equal
+
+# Each episode has 200 steps, so a generation costs a tenth of a round of whole episodes.
+LARGE_JOB = {"env": "Pendulum-v1", "preset": "none", "algo": "ars", "population": 256}
+LARGE_JOB |= {"eval_episodes": 32, "horizon": 20, "horizon_growth": 0, "common_seeds": False}
+
+
+class StopAfter(mpi_es.Callback):
+    """Unlike a budget of generations, this adds no curve points."""
+
+    def __init__(self, generation):
+        self.generation = generation
+
+    def on_generation(self, record):
+        return record["generation"] >= self.generation
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--ranks 16", 4),
+        ("--ranks 64", 8),
+        ("--ranks 256", 32),
+        ("--ranks 1024", 32),
+        ("--ranks 256 --eval-episodes 4", 4),
+        ("--ranks 256 --population 256", 4),
+        ("--ranks 256 --env CartPole-v1 CartPole-v0", 16),
+    ],
+)
+def test_the_default_episode_count_follows_the_rank_count(cli, flags, expected):
+    task = [] if "--env" in flags else ["--env", "CartPole-v1"]
+    output = cli("config", *task, "--preset", "none", "--algo", "ars", *flags.split())[1]
+    assert tomllib.loads(output)["eval_episodes"] == expected
+
+
+def test_an_objective_keeps_its_episode_count(cli):
+    output = cli("config", "--ranks", 256, "--objective", "math:fsum", "--dim", 2)[1]
+    assert tomllib.loads(output)["eval_episodes"] == 2
+
+
+@pytest.mark.parametrize("preset", list_presets())
+def test_no_preset_is_a_large_job_on_one_rank(preset):
+    assert not is_large_job(resolve_settings({"preset": preset, "target": 0}))
+
+
+@pytest.mark.parametrize(
+    ("target", "expected_generations"), [(1e6, [0, 40, 45]), (-200, [0, 15, 30, 45])]
+)
+def test_the_search_outlasts_the_evaluations(train, target, expected_generations):
+    run = train(LARGE_JOB, target=target, steps=10**9, callbacks=[StopAfter(45)])
+    np.testing.assert_array_equal(run.evaluation["generation"], expected_generations)
+
+
+def test_a_resumed_large_job_equals_an_uninterrupted_one(train):
+    settings = LARGE_JOB | {"target": -200, "steps": 10**9}
+    expected = train(settings, callbacks=[StopAfter(20)])
+    train(settings, out="part", callbacks=[StopAfter(9)])
+    assert_bitwise_equal(mpi_es.resume("part", callbacks=[StopAfter(20)]), expected)
