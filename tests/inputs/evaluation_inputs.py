@@ -53,7 +53,7 @@ class RiskEnv(gymnasium.Env):
         return np.zeros(1), reward, True, False, {}
 
 
-class DelayedCostEnv(gymnasium.Env):
+class LateCostEnv(gymnasium.Env):
     """Has no step limit. Pays the action in each step, and takes twice the sum back at its end."""
 
     observation_space = action_space = Box(-1, 1, (1,), np.float64)
@@ -72,4 +72,4 @@ class DelayedCostEnv(gymnasium.Env):
 
 
 gymnasium.register("Risk-v0", RiskEnv, max_episode_steps=1)
-gymnasium.register("DelayedCost-v0", DelayedCostEnv)
+gymnasium.register("LateCost-v0", LateCostEnv)

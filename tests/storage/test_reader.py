@@ -63,7 +63,7 @@ def test_running_status_without_lock_is_reported_as_killed(path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda file: file.attrs.modify("format_version", 3), "Upgrade"),
+        (lambda file: file.attrs.modify("format_version", 99), "Upgrade"),
         (lambda file: file.attrs.modify("config", "{"), "damaged"),
         (lambda file: file.attrs.create("config", 3), "damaged"),
         (lambda file: file.attrs.pop("status"), "damaged"),

@@ -187,15 +187,15 @@ def test_an_edited_model_file_is_reported(train, tmp_path):
 
 
 def test_an_environment_without_a_step_limit_is_scored_on_whole_episodes(train):
-    settings = {"env": "evaluation_inputs:DelayedCost-v0", "eval_episodes": 1, "final_episodes": 1}
+    settings = {"env": "evaluation_inputs:LateCost-v0", "eval_episodes": 1, "final_episodes": 1}
     run = train(SHORT | settings, population=4, generations=4, eval_every=10**9)
-    assert [run.score] == pytest.approx(run_plain_episodes(run.policy(), "DelayedCost-v0", [0]))
+    assert [run.score] == pytest.approx(run_plain_episodes(run.policy(), "LateCost-v0", [0]))
     assert np.diff(run.history["env_steps"], prepend=0).tolist() == [4000, 6000, 6000, 6000]
     assert run.score > 0
 
 
 def test_an_endless_episode_is_labelled_truncated(train, capsys):
-    settings = {"env": "evaluation_inputs:DelayedCost-v0", "env_arg": {"length": -1}}
+    settings = {"env": "evaluation_inputs:LateCost-v0", "env_arg": {"length": -1}}
     run = train(SHORT | settings, population=2, generations=1, eval_episodes=1, final_episodes=1)
     assert run.policy_attrs["truncated"] == 1 and run.evaluation["truncated"].all()
     assert "1 truncated at 8,000 steps" in capsys.readouterr().out

@@ -22,10 +22,11 @@ from tests.training.support import (
 def test_an_extension_with_every_heuristic_equals_a_straight_run(train, algo):
     settings = PENDULUM | HEURISTICS | {"algo": algo, "restart_after": 2, "sigma": 1e-3}
     settings |= {"horizon_growth": 0.5, "horizon": 20, "eval_episodes": 1}
-    straight, part = train(settings, generations=32), train(settings, generations=11)
+    total, split = (120, 60) if algo == "auto" else (32, 11)  # its candidates start later
+    straight, part = train(settings, generations=total), train(settings, generations=split)
     assert 0 < part.history["restarts"].max() < straight.history["restarts"].max()
     assert part.history["cheap_substeps"][-1]
-    assert_bitwise_equal(straight, mpi_es.resume(part.folder, generations=32))
+    assert_bitwise_equal(straight, mpi_es.resume(part.folder, generations=total))
 
 
 @pytest.mark.parametrize(
