@@ -36,7 +36,7 @@ ABLATIONS = {
     "no self-check": ("mpi_es.search.search.Search.relax_heuristics", lambda *_: []),
 }
 CASES = [
-    *create_grid(seed=range(200, 205), task=TASKS, method=["default", *PLAIN_ALGOS]),
+    *create_grid(seed=range(200, 203), task=TASKS, method=["default", *PLAIN_ALGOS]),
     *create_grid(method=ABLATIONS, seed=range(200, 202), task=TASKS),
 ]
 
