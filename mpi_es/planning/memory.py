@@ -14,6 +14,7 @@ from mpi_es.formats import format_gigabytes
 from mpi_es.planning.strategy_settings import estimate_strategy_memory, get_max_population
 from mpi_es.policies.settings import DENSE_POLICIES
 from mpi_es.problems.base import Problem
+from mpi_es.scheduling.portfolio import VARIANTS
 from mpi_es.search.strategy_factory import count_noise_values
 from mpi_es.strategies.loading import is_auto
 from mpi_es.strategies.noise import compute_block_size
@@ -23,7 +24,7 @@ PARAMETER_BYTES = 8 * 8  # the trainer's and the evaluator's copies of a paramet
 # The old and the new mean, a velocity, the best policy and an earlier launch's.
 SHARED_VECTOR_COUNT = 5
 BLOCK_BYTES = 4 * 4  # per member and noise value: its perturbations, a copy, and its activations
-AUTO_SEARCH_COUNT = 5  # the leading search and one candidate of each variant
+AUTO_SEARCH_COUNT = 1 + len(VARIANTS)  # the leading search and one candidate of each variant
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
 PROCESS_DIRECTORY, CGROUP_ROOT = Path("/proc/self"), Path("/sys/fs/cgroup")
 

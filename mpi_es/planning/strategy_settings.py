@@ -9,12 +9,12 @@ from mpi_es.config.schema import STRATEGY_SETTINGS, Config
 from mpi_es.errors import UserError
 from mpi_es.evaluation.schedule import LARGE_JOB_EPISODES, RANKS_PER_EPISODE
 from mpi_es.planning.large_policy import get_low_rank_defaults
+from mpi_es.scheduling.portfolio import VARIANTS
 from mpi_es.strategies.loading import is_auto, load_strategy_class
 from mpi_es.strategies.restarts import compute_population
 from mpi_es.strategies.settings import get_strategy_fields
 
-MAX_DEFAULT_SEARCHES = 4  # one of each variant
-# Up to this factor on the calibrated population, ranks shorten the first search's time most.
+# A job gets a further search only if each then has this multiple of the calibrated population.
 MIN_POPULATION_FACTOR = 4
 
 
@@ -22,7 +22,7 @@ def choose_search_count(config: Config, rank_count: int) -> int:
     if not (is_auto(config.algo) and config.restart_after and config.population):
         return 1
     ranks_per_search = MIN_POPULATION_FACTOR * config.population * config.episodes_per_member
-    return min(max(rank_count // ranks_per_search, 1), MAX_DEFAULT_SEARCHES)
+    return min(max(rank_count // ranks_per_search, 1), len(VARIANTS))
 
 
 def choose_evaluation_episodes(config: Config, rank_count: int) -> int:

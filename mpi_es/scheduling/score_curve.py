@@ -75,9 +75,10 @@ class ScoreCurve:
 
     def is_promising(self, leading: "ScoreCurve") -> bool:
         """Return whether this search is younger than the leading one, and clearly ahead of it."""
+        if len(self) >= len(leading) or not self.exceeds_initial_score(leading):
+            return False
         margin = PROMISING_MARGIN * leading.compute_total_gain()
-        is_ahead = self.compare_at_equal_cost(leading).compute_bound(-1) > margin
-        return is_ahead and len(self) < len(leading) and self.exceeds_initial_score(leading)
+        return self.compare_at_equal_cost(leading).compute_bound(-1) > margin
 
     def exceeds_initial_score(self, leading: "ScoreCurve") -> bool:
         """Return False if this score is the higher one only because the leading score has fallen.

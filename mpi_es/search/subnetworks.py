@@ -1,7 +1,7 @@
 """Where the searches of `auto` start in a network with one hidden layer, and what they train.
 
 The layer's first units each feed one output, so that their input weights act as a linear policy.
-Every function returns parameters whose outputs are zero, and a noise scale for each parameter.
+Each `Initializer` returns parameters whose outputs are zero, and a noise scale for each parameter.
 """
 
 from collections.abc import Callable, Sequence

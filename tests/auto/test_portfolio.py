@@ -21,11 +21,6 @@ PENDULUM = {"env": "Pendulum-v1", "preset": "none", "eval_episodes": 1, "final_e
 SIDE_BY_SIDE = PENDULUM | {"searches": 4, "doubling_after": 12, "restart_after": 2}
 
 
-@pytest.fixture(autouse=True)
-def use_temporary_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def create_searches(settings):
     config, problem, *_ = resolve_setup(parse(settings)).prepare()
     noise, origin = Noise.create_private(0, problem.dim), create_origin(config, problem)

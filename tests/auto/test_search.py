@@ -26,11 +26,6 @@ TIME_SLICES |= {"whiten_after": 2}
 TIME_SLICES |= {"horizon": 20, "horizon_growth": 1, "eval_episodes": 1, "final_episodes": 2}
 
 
-@pytest.fixture(autouse=True)
-def use_temporary_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def create_scheduler_for(settings):
     config, problem, *_ = resolve_setup(parse(settings)).prepare()
     noise, origin = Noise.create_private(0, problem.dim), create_origin(config, problem)
