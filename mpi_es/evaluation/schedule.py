@@ -11,7 +11,7 @@ from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch
 from mpi_es.problems.records import Records
 from mpi_es.scores import aggregate_tasks, compute_mean
-from mpi_es.search.fidelity import FidelityController
+from mpi_es.search.fidelity import FidelityController, get_near_target_score
 
 # The search cost between regular evaluations is this fraction of all search cost so far.
 INTERVAL_GROWTH = 0.5
@@ -25,20 +25,18 @@ LOW_RANK_STEP_COST = 1 / 8
 PROBE_COST_FRACTION = 0.12
 COMPARISON_COST_FRACTION = 0.05
 INITIAL_BUDGET_EVALUATIONS = 2  # the initial probe and comparison budgets, in evaluations
-NEAR_TARGET_FRACTION = 0.15
-# A large job's config has one evaluation episode per RANKS_PER_EPISODE ranks, up to this many.
-LARGE_JOB_EPISODES, RANKS_PER_EPISODE = 32, 8
-# On such a job, the search's time between evaluations, as a multiple of an evaluation's time.
-LARGE_JOB_INTERVAL, LARGE_JOB_SHORT_INTERVAL = 4, 1.5
+# A job's config has one evaluation episode per RANKS_PER_EPISODE ranks, up to this many.
+LARGE_JOB_EPISODES, RANKS_PER_EPISODE = 32, 2
+LARGE_JOB_PROBE_INTERVAL = 1.5  # in evaluation costs, where regular evaluations replace probes
 
 
 def is_large_job(config: Config) -> bool:
-    """Return whether `config` has a target, and the default sizes of 256 or more ranks."""
-    if config.target is None or config.objective or config.perturbation_rank or config.eval_every:
+    """Return whether `config` has the default sizes of 64 or more ranks."""
+    if config.objective or config.perturbation_rank:
         return False
-    evaluation_size = config.eval_episodes * len(config.env)
-    generation_size = _count_search_episodes(config) * config.searches
-    return LARGE_JOB_EPISODES <= evaluation_size <= generation_size / RANKS_PER_EPISODE
+    has_large_evaluation = config.eval_episodes * len(config.env) >= LARGE_JOB_EPISODES
+    member_count = (config.population or 0) * config.searches
+    return has_large_evaluation and member_count >= RANKS_PER_EPISODE * config.eval_episodes
 
 
 def _count_search_episodes(config: Config) -> int:
@@ -69,27 +67,20 @@ class EvaluationSchedule:
         cost = float(self.state["evaluation_cost"])
         if self._config.eval_every:
             return not cost or bool(self.state["steps_since_evaluation"] >= self._config.eval_every)
-        if self._is_large_job:
-            interval = self._get_large_job_interval(fidelity)
-            return float(self.state["search_cost_since_evaluation"]) >= interval
-        search_cost, max_interval = float(self.state["search_cost"]), MAX_INTERVAL
+        if self._is_large_job:  # all ranks wait, so it costs an episode per search episode
+            evaluation_size = self._config.eval_episodes * len(self._config.env)
+            cost *= _count_search_episodes(self._config) / evaluation_size
+        search_cost, max_interval = float(self.state["search_cost"]), float(MAX_INTERVAL)
         if fidelity.has_mismatch:
             max_interval = (
                 PROBED_MISMATCH_INTERVAL if self.state["is_near_target"] else MIN_INTERVAL
             )
+        if self._is_large_job and self.state["is_near_target"] and not fidelity.is_approximate:
+            max_interval = LARGE_JOB_PROBE_INTERVAL
         interval = min(max(INTERVAL_GROWTH * search_cost, MIN_INTERVAL * cost), max_interval * cost)
         if tracks_members:
             interval = max(interval, TRACKING_INTERVAL_GROWTH * search_cost)
         return float(self.state["search_cost_since_evaluation"]) >= interval
-
-    def _get_large_job_interval(self, fidelity: FidelityController) -> float:
-        """All ranks wait for an evaluation, so it costs a whole episode per search episode."""
-        config, state = self._config, self.state
-        episode_cost = float(state["evaluation_cost"]) / (config.eval_episodes * len(config.env))
-        round_cost = episode_cost * _count_search_episodes(config)
-        replaces_probes = state["is_near_target"] and not fidelity.is_approximate
-        is_short = replaces_probes or fidelity.has_mismatch
-        return round_cost * (LARGE_JOB_SHORT_INTERVAL if is_short else LARGE_JOB_INTERVAL)
 
     def is_probe_due(self, is_approximate: bool) -> bool:
         state = self.state
@@ -147,7 +138,7 @@ class EvaluationSchedule:
                 is_cut = records["steps"] == population.horizon
                 returns = np.where(is_cut, returns * (step_limit / population.horizon), returns)
             scores = aggregate_tasks(compute_mean(returns), self._config.aggregate)
-            threshold = target - NEAR_TARGET_FRACTION * abs(target)
+            threshold = get_near_target_score(target)
             state["is_near_target"][()] = probe_score >= threshold or (scores >= threshold).any()
 
     def _record_evaluation(self, evaluation: Evaluation, relative_cost: float) -> None:

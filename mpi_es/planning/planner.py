@@ -12,16 +12,12 @@ from mpi_es.config.parsing import Overrides
 from mpi_es.config.schema import Config
 from mpi_es.planning import resolver
 from mpi_es.planning.calibration import CALIBRATED_SETTINGS, calibrate_settings
+from mpi_es.planning.job_size import adapt_to_rank_count
 from mpi_es.planning.large_policy import check_block_size, get_image_settings, get_low_rank_settings
 from mpi_es.planning.preset_files import has_own_policy
 from mpi_es.planning.pretrained import calibrate_sigma, get_module_settings, is_refinement
 from mpi_es.planning.setup import Setup
 from mpi_es.planning.strategy_choice import choose_strategy
-from mpi_es.planning.strategy_settings import (
-    choose_evaluation_episodes,
-    choose_search_count,
-    resolve_strategy,
-)
 from mpi_es.planning.warm_start import inherit_settings, load_saved_model, reduce_step_sizes
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.module_model import ModuleModel
@@ -49,12 +45,7 @@ def resolve_setup(
         config, problem = planner.plan_control_problem(run_once)
     try:
         config = planner.calibrate_module(config, problem, run_once)
-        rank_count = 1 if "population" in overrides else rank_count
-        if "searches" not in overrides:
-            config = replace(config, searches=choose_search_count(config, rank_count))
-        if "eval_episodes" not in overrides:
-            config = replace(config, eval_episodes=choose_evaluation_episodes(config, rank_count))
-        config, strategy_notes = resolve_strategy(config, problem.dim, rank_count)
+        config, strategy_notes = adapt_to_rank_count(config, problem.dim, rank_count, overrides)
     except BaseException:
         problem.close()
         raise

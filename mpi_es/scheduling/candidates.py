@@ -60,7 +60,7 @@ class CandidateScheduler(HalvingScheduler):
         candidates = sorted(self._pool[1:], key=self._compute_weighted_cost)
         if width > 1:
             self._set_running([leader, *filter(self._can_run_beside_leader, candidates)][:width])
-        elif candidates and self._estimate_slice_cost(candidates[0]) <= self._budget:
+        elif candidates and self._fits_budget(candidates[0]):
             self._set_running(candidates[:1])
         else:
             self._set_running([leader])
@@ -111,6 +111,17 @@ class CandidateScheduler(HalvingScheduler):
         ratio = self._estimate_member_cost(entry) / self._estimate_member_cost(self._pool[0])
         return self.counters.generation % max(int((ratio - 1) / MAX_DELAY), 1) == 0
 
+    def _fits_budget(self, entry: PoolEntry) -> bool:
+        cost = self._estimate_slice_cost(entry) * self._get_charge_factor(entry)
+        return bool(cost <= self._budget)
+
+    def _get_charge_factor(self, entry: PoolEntry) -> float:
+        """A run that ends after a number of steps saves nothing by a candidate's cheaper steps."""
+        if not self._config.steps or self._config.target is not None:
+            return 1.0
+        leading, own = (x.search.fidelity.level.relative_cost for x in (self._pool[0], entry))
+        return max(leading / own, 1.0)
+
     def _estimate_slice_cost(self, entry: PoolEntry) -> float:
         """The slice ends with the generation that follows the rung, in which it is scored."""
         generation_cost = entry.search.strategy.population * self._estimate_member_cost(entry)
@@ -124,7 +135,7 @@ class CandidateScheduler(HalvingScheduler):
     def _add_cost(self, entry: PoolEntry, cost: float) -> None:
         super()._add_cost(entry, cost)
         if self._pool[0] not in self._running:
-            increment(self._budget, -cost)
+            increment(self._budget, -cost * self._get_charge_factor(entry))
 
     def _add_score(self, entry: PoolEntry, records: Records) -> None:
         curve = entry.curve

@@ -15,6 +15,12 @@ TOLERANCE_AT_THRESHOLD = 0.02  # if only the approximate score reaches the thres
 UNDERESTIMATE_TOLERANCE = 0.5  # an approximate score that is too low is no sign of an exploit
 STANDARD_ERRORS = 2  # on a fine level, a gap is more often chance than an exploit
 MAX_MISMATCHES = 3  # this many consecutive mismatches in one direction refine the level
+EPISODES_PER_MISMATCH = 8  # near the target, each such number of episodes counts as one more
+NEAR_TARGET_FRACTION = 0.15
+
+
+def get_near_target_score(target: float) -> float:
+    return target - NEAR_TARGET_FRACTION * abs(target)
 
 
 class FidelityController:
@@ -53,15 +59,22 @@ class FidelityController:
         """Compare paired returns at both levels, and refine after MAX_MISMATCHES mismatches."""
         direction = self._find_mismatch(approximate_samples, exact_samples, threshold)
         count = int(self.state["consecutive_mismatches"])
-        count = count + direction if count * direction > 0 else direction
+        count = count if count * direction > 0 else 0
+        count += direction * self._count_mismatches(approximate_samples)
         self.state["consecutive_mismatches"][()] = count
-        if abs(count) == MAX_MISMATCHES:
+        if abs(count) >= MAX_MISMATCHES:
             keys = list(self._levels)
             self._set_level(keys[keys.index(self.level.key) + 1])
 
     def leave_coarse_levels(self) -> None:
         """Move to the first level that is not coarse, since all coarse levels share one bias."""
         self._set_level(next(key for key, level in self._levels.items() if not level.is_coarse))
+
+    def _count_mismatches(self, approximate_samples: Floats) -> int:
+        """An early exploit often vanishes by itself, but one near the target delays the end."""
+        target, score = self._config.target, estimate_mean(approximate_samples).mean
+        is_near_target = target is not None and score >= get_near_target_score(target)
+        return 1 + is_near_target * (len(approximate_samples) // EPISODES_PER_MISMATCH)
 
     def _find_mismatch(
         self, approximate_samples: Floats, exact_samples: Floats, threshold: float | None

@@ -12,6 +12,7 @@ from mpi_es.strategies.ranking import Ranking
 from mpi_es.strategies.settings import MAX_POPULATION, Values
 
 MIN_DEFAULT_POPULATION = 16
+STEP_EXPONENT = 0.25  # a step's length grows as this power of the population
 MAX_DOUBLINGS = 10
 SIGMA_DECAY = 0.75  # per doubling of the population
 ANNEALING_FACTOR = 0.7
@@ -73,7 +74,7 @@ class Auto(GaussianStrategy):
         differences = weights[::2] - weights[1::2]
         if norm := math.sqrt(differences @ differences * len(differences)):
             # A larger initial population takes longer steps. Later growth reduces the noise.
-            rate = (settings.population / MIN_DEFAULT_POPULATION) ** 0.25
+            rate = (settings.population / MIN_DEFAULT_POPULATION) ** STEP_EXPONENT
             rate *= min(sigma / self._get_scheduled_sigma(), 1)  # after `anneal`
             step = rate * sigma / norm * self.sum_noise(members, weights)
             if self.preconditioner:

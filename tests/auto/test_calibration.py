@@ -94,12 +94,13 @@ def test_settings_do_not_depend_on_the_seed():
     assert first | {"seed": 2} == second
 
 
-def test_many_ranks_raise_only_the_counts_of_members_searches_and_episodes():
+def test_many_ranks_raise_only_the_counts_and_the_growth_of_the_horizon():
     alone, raised = (
         resolve_config(env=SIGNALS).to_dict(),
         resolve_config(256, env=SIGNALS).to_dict(),
     )
-    assert alone | {"population": 64, "searches": 4, "eval_episodes": 32} == raised != alone
+    counts = {"population": 64, "searches": 4, "eval_episodes": 32}
+    assert alone | counts | {"horizon_growth": 1.414} == raised != alone
 
 
 def test_a_preset_keeps_its_heuristics():

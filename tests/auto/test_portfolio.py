@@ -11,6 +11,7 @@ from mpi_es.planning.warm_start import create_origin
 from mpi_es.policies.policy import Policy
 from mpi_es.problems.control import ControlProblem
 from mpi_es.problems.records import RETURN, STEPS
+from mpi_es.scheduling.factory import create_scheduler
 from mpi_es.scheduling.portfolio import create_search
 from mpi_es.scheduling.score_curve import MAX_EPISODES, ScoreCurve, count_rungs, get_rung_cost
 from mpi_es.seeds import Stream
@@ -110,6 +111,20 @@ def test_a_search_that_stays_at_its_start_is_not_ahead_of_one_that_left_it():
 
 def test_an_improving_first_search_keeps_most_steps():
     assert get_step_shares(train_synthetic("Wide", steps=40_000))[0] > 0.75
+
+
+def test_candidates_on_cheaper_physics_leave_a_step_budget_to_the_leading_search():
+    def get_charge(**criterion):
+        setup = resolve_setup(parse({"env": "Hopper-v5", "preset": "none"} | criterion)).prepare()
+        config, problem = setup.config, setup.problem
+        noise, origin = Noise.create_private(0, problem.dim), create_origin(config, problem)
+        scheduler = create_scheduler(config, problem, noise, origin)
+        scheduler.leading_search.fidelity.leave_coarse_levels()
+        scheduler._set_running([candidate := scheduler._create_entry(4)])
+        scheduler._add_cost(candidate, 100 * candidate.search.fidelity.level.relative_cost)
+        return -scheduler.state["scheduler/candidate_budget"]
+
+    assert get_charge(steps=10**6) == 100 > 2 * get_charge(time_limit=60)
 
 
 def test_a_misleading_horizon_gives_way_and_a_plain_search_wins():

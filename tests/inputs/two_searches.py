@@ -20,7 +20,7 @@ SECOND_POPULATION = 5
 
 def create_scheduler(config, problem, noise, origin):
     other = replace(config, **SECOND, strategy_values={"population": SECOND_POPULATION})
-    other, _ = resolve_strategy(other, problem.dim, rank_count=1)
+    other = resolve_strategy(other, problem.dim)
     return RestartScheduler([Search(x, problem, noise, origin) for x in (config, other)])
 
 

@@ -30,6 +30,17 @@ def compare_repeatedly(controller, approximate, exact):
 
 
 @pytest.mark.parametrize(
+    ("score", "episode_count", "expected_level"), [(900, 15, 1), (900, 16, 2), (800, 32, 1)]
+)
+def test_one_precise_mismatch_near_the_target_refines_the_level(
+    score, episode_count, expected_level
+):
+    controller = create_controller("Hopper-v5", cheap_substeps=1)
+    controller.compare(np.full(episode_count, float(score)), np.full(episode_count, 400.0), 1000)
+    assert controller.level.key == expected_level
+
+
+@pytest.mark.parametrize(
     ("approximate", "exact", "tolerance", "is_mismatch"),
     [
         ([790], [700], 0.2, False),

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import mpi_es
+from mpi_es.config.parsing import parse
 from mpi_es.evaluation.schedule import is_large_job
+from mpi_es.planning.planner import resolve_setup
 from mpi_es.planning.preset_files import list_presets
 from mpi_es.planning.resolver import resolve_settings
 from tests.training.support import assert_bitwise_equal
@@ -29,8 +31,9 @@ class StopAfter(mpi_es.Callback):
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("--ranks 16", 4),
-        ("--ranks 64", 8),
+        ("--ranks 15", 4),
+        ("--ranks 16", 8),
+        ("--ranks 64", 32),
         ("--ranks 256", 32),
         ("--ranks 1024", 32),
         ("--ranks 256 --eval-episodes 4", 4),
@@ -42,6 +45,26 @@ def test_the_default_episode_count_follows_the_rank_count(cli, flags, expected):
     task = [] if "--env" in flags else ["--env", "CartPole-v1"]
     output = cli("config", *task, "--preset", "none", "--algo", "ars", *flags.split())[1]
     assert tomllib.loads(output)["eval_episodes"] == expected
+
+
+def resolve_on_ranks(rank_count, **settings):
+    return resolve_setup(parse({"env": "HalfCheetah-v5"} | settings), rank_count).config
+
+
+def test_ranks_get_equal_shares_of_a_default_population():
+    assert resolve_on_ranks(15) == resolve_on_ranks(1)
+    assert [resolve_on_ranks(x).population for x in (16, 33, 256)] == [32, 32, 256]
+
+
+def test_a_raised_population_takes_longer_steps_unless_they_are_specified():
+    small, large = resolve_on_ranks(1), resolve_on_ranks(320)
+    assert large.population == 16 * small.population
+    assert large.horizon_growth == 2 * small.horizon_growth
+    for name in ("learning_rate", "max_speed"):
+        assert large.strategy_values[name] == 2 * small.strategy_values[name]
+    specified = resolve_on_ranks(320, max_speed=0.5, horizon_growth=3)
+    assert specified.strategy_values["max_speed"] == 0.5 and specified.horizon_growth == 3
+    assert specified.strategy_values["learning_rate"] == 0.25
 
 
 def test_an_objective_keeps_its_episode_count(cli):
