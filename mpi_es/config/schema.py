@@ -8,7 +8,12 @@ from mpi_es.config.fields import SettingsGroup, get_fields
 from mpi_es.distributed.settings import ExecutorSettings
 from mpi_es.evaluation.settings import EvaluationSettings
 from mpi_es.policies.settings import PolicySettings
-from mpi_es.problems.settings import EnvironmentSettings, FidelitySettings, ObjectiveSettings
+from mpi_es.problems.settings import (
+    EnvironmentSettings,
+    FidelitySettings,
+    MetricSettings,
+    ObjectiveSettings,
+)
 from mpi_es.search.settings import EpisodeHeuristicSettings, SearchSettings
 from mpi_es.strategies.settings import StrategyChoice, StrategySettings
 from mpi_es.training.settings import RunSettings, TerminationSettings
@@ -16,6 +21,7 @@ from mpi_es.training.settings import RunSettings, TerminationSettings
 GROUPS = {  # the sections of --help
     "environment": get_fields(EnvironmentSettings),
     "objective": get_fields(ObjectiveSettings),
+    "metrics and constraints": get_fields(MetricSettings),
     "policy": get_fields(PolicySettings),
     "strategy (unset: the preset's, or the strategy's own)": get_fields(
         StrategyChoice, StrategySettings
@@ -46,6 +52,7 @@ ENVIRONMENT_ONLY = tuple(
 class Config(
     EnvironmentSettings,
     ObjectiveSettings,
+    MetricSettings,
     PolicySettings,
     StrategyChoice,
     SearchSettings,

@@ -11,7 +11,8 @@ from mpi_es.policies.normaliser import Normaliser
 from mpi_es.problems.backends.base import Poll
 from mpi_es.problems.batch import Batch, LowRankMembers, Task
 from mpi_es.problems.fidelity import EXACT, FidelityLevel
-from mpi_es.problems.records import DESCRIPTOR
+from mpi_es.problems.metrics import NO_METRICS, MetricLayout
+from mpi_es.problems.records import METRICS
 from mpi_es.seeds import Stream
 
 
@@ -23,7 +24,7 @@ class Problem(ABC):
     backend_name = "Python"
     policy_model: PolicyModel | None = None
     observation_size = 0
-    descriptor_size = 0  # final after `prepare`
+    metric_layout: MetricLayout = NO_METRICS  # final after `prepare`
     preferred_batch_size = 1  # episodes per `run_episodes` call below which efficiency drops
     evaluates_in_blocks = False  # whether one policy's episodes also run as low-rank members
     fidelity_levels: Sequence[FidelityLevel] = (EXACT,)  # cheapest first; final after `prepare`
@@ -32,7 +33,7 @@ class Problem(ABC):
 
     @property
     def record_size(self) -> int:
-        return DESCRIPTOR + self.descriptor_size
+        return METRICS + self.metric_layout.size
 
     @abstractmethod
     def run_episodes(

@@ -16,7 +16,7 @@ from mpi_es.problems.backends.checks import TRIAL_STEPS
 from mpi_es.problems.batch import Task
 from mpi_es.problems.blocks import create_row_environment
 from mpi_es.problems.environment import Environment
-from mpi_es.problems.records import DESCRIPTOR, Status
+from mpi_es.problems.records import METRICS, Status
 from mpi_es.problems.trials import TrialRunner
 from mpi_es.tasks.compiled import UnsupportedTaskError, create_simulator
 from mpi_es.tasks.environments import is_factory
@@ -68,7 +68,8 @@ def _iterate_trial(environment: Environment, seed: int) -> Iterator[bytes]:
     """Take random actions. Yield each observation, and then the episode's record."""
     model, rng = environment.policy_model, np.random.default_rng(seed)
     observation, action = np.zeros(model.observation_size), np.zeros(len(model.action_head))
-    record, limit = np.zeros(DESCRIPTOR), (TRIAL_STEPS, Status.COMPLETED)
+    record = np.zeros(METRICS + environment.metric_layout.size)
+    limit = TRIAL_STEPS, Status.COMPLETED
     backend = environment.get_backend(Task(0))
     with closing(backend.step_episode(seed, limit, observation, action, record)) as episode:
         for _ in episode:

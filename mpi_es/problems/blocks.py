@@ -12,6 +12,7 @@ from mpi_es.problems.backends.base import Poll, SteppedEpisode
 from mpi_es.problems.backends.batched import run_block
 from mpi_es.problems.batch import Batch
 from mpi_es.problems.environment import Environment
+from mpi_es.problems.records import METRICS
 
 
 @dataclass
@@ -48,9 +49,10 @@ class BlockRunner:
             limit = environment.limit_horizon(batch.horizon, batch.truncation_limit)
             return environment.get_backend(task).step_episode(seeds[row], limit, *buffers)
 
-        model = self._environments[0].policy_model
+        first = self._environments[0]
+        model, record_size = first.policy_model, METRICS + first.metric_layout.size
         try:
-            return run_block(model, batch, members, start_episode, moments, poll)
+            return run_block(model, batch, members, start_episode, moments, poll, record_size)
         except BaseException:  # it can leave state that `reset` does not clear
             with suppress(Exception):  # must not hide the original exception
                 self.close()

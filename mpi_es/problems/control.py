@@ -20,7 +20,9 @@ from mpi_es.problems.blocks import BlockRunner, IdenticalMembers
 from mpi_es.problems.environment import Environment
 from mpi_es.problems.episode_order import InstanceIsolation
 from mpi_es.problems.fidelity import EXACT, FidelityLevel, create_fidelity_levels
-from mpi_es.problems.startup_checks import find_descriptor_size, select_backend
+from mpi_es.problems.metric_checks import find_metrics, may_report_success
+from mpi_es.problems.metrics import MetricLayout
+from mpi_es.problems.startup_checks import select_backend
 from mpi_es.problems.trials import TrialRunner
 from mpi_es.problems.vary_check import require_effects
 from mpi_es.seeds import Stream, create_generator
@@ -83,6 +85,7 @@ class ControlProblem(Problem):
             can_compile = False
             notes.append("the Gymnasium back end is used: the policy has no compiled kernel")
         runners = [TrialRunner(environment, config) for environment in self.environments]
+        self._set_metric_layout(find_metrics(runners, config, self._collects_descriptors))
         for environment, runner in zip(self.environments, runners, strict=True):
             if environment.has_unbounded_episodes:
                 notes.append(
@@ -97,13 +100,14 @@ class ControlProblem(Problem):
                 )
             if can_compile:
                 notes += select_backend(runner)
-            if not environment.is_compiled:
+        if not self._collects_descriptors and any(map(may_report_success, self.environments)):
+            self._set_metric_layout(self.metric_layout.add_success())
+        for runner in runners:
+            if not runner.environment.is_compiled:
                 notes += self._isolation.add_check(runner)
         if config.vary and self._checks_vary:
             for runner, randomizer in zip(runners, self._randomizers, strict=True):
                 require_effects(runner, randomizer)
-        if self._collects_descriptors:
-            self.descriptor_size = _find_common_descriptor_size(runners)
         names = {"compiled" if e.is_compiled else "Gymnasium" for e in self.environments}
         self.backend_name = " and ".join(sorted(names))
         if config.cheap_substeps and self.backend_name == "compiled" and model.action_kernel:
@@ -112,6 +116,11 @@ class ControlProblem(Problem):
             exact_count = count_dynamics_evaluations(self.environments[0].env.unwrapped)
             self.fidelity_levels = create_fidelity_levels(config.to_dict(), exact_count)
         return notes
+
+    def _set_metric_layout(self, layout: MetricLayout) -> None:
+        self.metric_layout = layout
+        for environment in self.environments:
+            environment.set_metric_layout(layout)
 
     def create_initial_parameters(self, rng: np.random.Generator) -> Floats:
         return self.policy_model.create_initial_parameters(rng)
@@ -188,7 +197,7 @@ class ControlProblem(Problem):
         _, task_count, episode_count = batch.seeds.shape
         parameters, rows = batch.build_parameters(start_index, stop_index)
         seeds = batch.seeds.ravel()[start_index:stop_index]
-        shared = batch.mean, batch.scale, batch.horizon, moments, self.descriptor_size
+        shared = batch.mean, batch.scale, batch.horizon, moments
         next_task_index = start_index - start_index % episode_count + episode_count
         boundaries = range(next_task_index, stop_index, episode_count) if task_count > 1 else ()
         records = []
@@ -203,10 +212,3 @@ class ControlProblem(Problem):
 
 def get_search_step_limit(environments: Sequence[Environment]) -> int | None:
     return SEARCH_STEP_LIMIT if any(e.has_unbounded_episodes for e in environments) else None
-
-
-def _find_common_descriptor_size(runners: Sequence[TrialRunner]) -> int:
-    sizes = {runner.environment.name: find_descriptor_size(runner) for runner in runners}
-    if len(set(sizes.values())) > 1:
-        raise UserError(f"expected descriptors of one length in all environments, got {sizes}.")
-    return max(sizes.values())

@@ -18,6 +18,7 @@ from mpi_es.problems.backends.base import NO_LIMIT, Episodes, Poll, RolloutBacke
 from mpi_es.problems.backends.compiled import CompiledBackend
 from mpi_es.problems.backends.gymnasium import GymnasiumBackend
 from mpi_es.problems.batch import Task
+from mpi_es.problems.metrics import NO_METRICS, MetricLayout
 from mpi_es.problems.records import MAX_EPISODE_STEPS, Status
 from mpi_es.references import load_object
 from mpi_es.tasks import environments
@@ -44,6 +45,7 @@ class Environment:
         self.name, self._arguments, self._cache_size = name, dict(arguments), cache_size
         self._instances: OrderedDict[InstanceKey, _Instance] = OrderedDict()
         self.is_compiled = False
+        self.metric_layout = NO_METRICS
         self._is_copy = False  # a copy only steps episodes, which needs no kernel of the policy
         env = self.env
         self.step_limit = environments.get_step_limit(env)
@@ -95,8 +97,11 @@ class Environment:
         if model is getattr(self, "policy_model", None):
             return
         self.policy_model = model
-        for instance in self._instances.values():
-            instance.backend = None
+        self._discard_backends()
+
+    def set_metric_layout(self, layout: MetricLayout) -> None:
+        self.metric_layout = layout
+        self._discard_backends()
 
     @contextmanager
     def substitute_model(self, model: PolicyModel) -> Iterator[None]:
@@ -126,7 +131,8 @@ class Environment:
             from mpi_es.tasks.mujoco.approximate import apply_approximate_physics
 
             simulator = apply_approximate_physics(simulator, env.unwrapped, *approximation)
-        return CompiledBackend(simulator, self.policy_model, environments.get_step_limit(env))
+        step_limit = environments.get_step_limit(env)
+        return CompiledBackend(simulator, self.policy_model, step_limit, self.metric_layout)
 
     def discard_instance(self, task: Task) -> None:
         """An exception can leave state that `reset` does not clear, so the instance is replaced."""
@@ -144,6 +150,10 @@ class Environment:
         with ExitStack() as stack:  # closes the others even if one raises
             while self._instances:
                 stack.callback(self._instances.popitem()[1].env.close)
+
+    def _discard_backends(self) -> None:
+        for instance in self._instances.values():
+            instance.backend = None
 
     def _get_instance(self, key: InstanceKey) -> _Instance:
         instances = self._instances
@@ -168,9 +178,10 @@ class Environment:
         if self.is_compiled and (self._is_copy or self.policy_model.action_kernel):
             with suppress(UnsupportedTaskError):  # raised for an unsupported sampled argument
                 return self.create_compiled_backend(env, approximation)
+        make_episode_env = None
         if environments.has_persistent_box2d_world(env):
-            return GymnasiumBackend(env, self.policy_model, functools.partial(self._make_env, key))
-        return GymnasiumBackend(env, self.policy_model)
+            make_episode_env = functools.partial(self._make_env, key)
+        return GymnasiumBackend(env, self.policy_model, self.metric_layout, make_episode_env)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import inspect
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,19 +13,23 @@ from mpi_es.arrays import Floats, Ints
 from mpi_es.config.schema import Config
 from mpi_es.errors import UserError
 from mpi_es.problems.backends.base import Poll
+from mpi_es.problems.backends.info import measure_info_sizes, read_objective_mapping
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch
-from mpi_es.problems.records import RETURN, STEPS
+from mpi_es.problems.metrics import SUCCESS_KEY, InfoSizes, create_layout, list_requested_names
+from mpi_es.problems.records import METRICS, RETURN, STEPS
+from mpi_es.problems.trials import STARTUP_ERROR_NOTE, TIMEOUT_MARGIN_SECONDS, raise_after
 from mpi_es.references import load_object
 from mpi_es.strategies.space import SearchSpace, require_length
 
 MAX_BLOCK_ROWS, MAX_BLOCK_VALUES = 1024, 2**18  # per call of a vectorized function
+MAX_TRIAL_CALLS = 32
 
 
 class ObjectiveProblem(Problem):
     def __init__(self, config: Config) -> None:
         assert config.objective and config.dim
-        self.names, self.dim = [config.objective], config.dim
+        self._config, self.names, self.dim = config, [config.objective], config.dim
         self._space = SearchSpace(self.dim, config.bounds, config.integers)
         self._start = config.start
         if config.start:
@@ -44,6 +48,13 @@ class ObjectiveProblem(Problem):
             return self._space.project(np.full(self.dim, self._start))
         return self._space.get_default_start()
 
+    def prepare(self) -> list[str]:
+        if names := list_requested_names(self._config):
+            sizes = self._find_metric_sizes()
+            layout = create_layout(names, sizes, f"the result of {self.names[0]}")
+            self.metric_layout = layout.add_success() if sizes.get(SUCCESS_KEY) == 1 else layout
+        return []
+
     def run_episodes(
         self, batch: Batch, start_index: int, stop_index: int, moments: Ints, poll: Poll
     ) -> Floats:
@@ -54,24 +65,55 @@ class ObjectiveProblem(Problem):
         seeds = batch.seeds.ravel()[start_index:stop_index]
         evaluate = self._evaluate_blocks if self._is_vectorized else self._evaluate_rows
         records = np.zeros((len(points), self.record_size))
-        records[:, STEPS], records[:, RETURN] = 1, self._sign * evaluate(points, seeds)
+        records[:, STEPS] = 1
+        records[:, RETURN] = self._sign * evaluate(points, seeds, records[:, METRICS:])
         return records
 
-    def _evaluate_rows(self, points: Floats, seeds: Ints) -> Floats:
+    def _find_metric_sizes(self) -> InfoSizes:
+        """Call the function at the start, and at random points while it gives no finite value."""
+        config, rng = self._config, np.random.default_rng(0)
+        start = self.create_initial_parameters(rng)
+        timeout = config.episode_timeout and config.episode_timeout + TIMEOUT_MARGIN_SECONDS
+        for attempt in range(MAX_TRIAL_CALLS):
+            point = self._space.project(start + attempt * rng.normal(0, 0.1, self.dim))
+            x, seed = (
+                (point[None], np.array([attempt])) if self._is_vectorized else (point, attempt)
+            )
+            try:
+                with raise_after(timeout):
+                    result = self._function(x, seed=seed) if self._takes_seed else self._function(x)
+            except Exception as error:
+                if config.on_error == "skip":
+                    continue
+                error.add_note(STARTUP_ERROR_NOTE)
+                raise
+            if isinstance(result, Mapping) or np.isfinite(self._convert_result(result, x)).all():
+                return measure_info_sizes(result)
+        return {}
+
+    def _evaluate_rows(self, points: Floats, seeds: Ints, metrics: Floats) -> Floats:
         function, values = self._function, np.empty(len(points))
+        has_metrics = bool(metrics.size)
         for index, (x, seed) in enumerate(zip(points, seeds.tolist(), strict=True)):
             value = function(x, seed=seed) if self._takes_seed else function(x)
-            values[index] = value if isinstance(value, float) else self._convert_result(value, x)[0]
+            if has_metrics or not isinstance(value, float):
+                value = self._read_result(value, x, metrics[index : index + 1])[0]
+            values[index] = value
         return values
 
-    def _evaluate_blocks(self, points: Floats, seeds: Ints) -> Floats:
+    def _evaluate_blocks(self, points: Floats, seeds: Ints, metrics: Floats) -> Floats:
         function, values = self._function, np.empty(len(points))
         for start_index in range(0, len(points), self.preferred_batch_size):
             block = slice(start_index, start_index + self.preferred_batch_size)
             x = points[block]
             result = function(x, seed=seeds[block].copy()) if self._takes_seed else function(x)
-            values[block] = self._convert_result(result, x)
+            values[block] = self._read_result(result, x, metrics[block])
         return values
+
+    def _read_result(self, result: Any, x: Floats, metrics: Floats) -> Floats:
+        """Return the values for a point or a matrix `x`, and fill one row of `metrics` for each."""
+        value = read_objective_mapping(result, self.metric_layout, metrics, self.names[0])
+        return self._convert_result(value, x)
 
     def _convert_result(self, result: Any, x: Floats) -> Floats:
         """The function's `result` for a point or a matrix `x`, as one number per point."""

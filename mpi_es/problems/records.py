@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
-RETURN, STEPS, STATUS, DESCRIPTOR = range(4)  # the descriptor fills all remaining columns
+RETURN, STEPS, STATUS, METRICS = range(4)  # the metrics fill all remaining columns
 Records = np.ndarray  # a structured array with the columns of `name_columns`
 StepLimit = tuple[int, int]  # a horizon, and the status of an episode that reaches it
 
@@ -31,7 +31,7 @@ def name_columns(rows: np.ndarray) -> Records:
 @functools.cache
 def _get_record_dtype(record_size: int) -> np.dtype:
     scalars = [(name, np.float64) for name in ("return", "steps", "status")]
-    return np.dtype([*scalars, ("descriptor", np.float64, (record_size - DESCRIPTOR,))])
+    return np.dtype([*scalars, ("metrics", np.float64, (record_size - METRICS,))])
 
 
 def is_skipped(records: Records) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Any
 
 from mpi_es.config.compound_values import ARGUMENTS, BOUNDS, INDICES, MAX_COORDINATE, RANGES
 from mpi_es.config.fields import SettingsGroup, setting
+from mpi_es.config.metric_values import CONSTRAINTS, METRIC_NAMES
 from mpi_es.config.values import SWITCH, choice, count, list_of, number, text, vector_of
 
 
@@ -42,6 +43,18 @@ class ObjectiveSettings(SettingsGroup):
     integers: tuple[int, ...] = setting((), INDICES, "zero-based indices of integer coordinates")
     objective_arg: dict[str, Any] = setting({}, ARGUMENTS, "keyword arguments of the function")
     vectorized: bool = setting(False, SWITCH, "the function maps a matrix to one value per row")
+
+
+class MetricSettings(SettingsGroup):
+    metrics: tuple[str, ...] = setting(
+        (),
+        METRIC_NAMES,
+        "per-episode values from the steps' info or the objective's mapping; NAME:mean, NAME:last "
+        "or NAME:max replaces the sum over the steps",
+    )
+    constraints: tuple[str, ...] = setting(
+        (), CONSTRAINTS, "limits on metrics' expected values, as 'NAME<=X' or 'NAME>=X'"
+    )
 
 
 class FidelitySettings(SettingsGroup):

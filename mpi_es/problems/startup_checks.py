@@ -1,11 +1,9 @@
-"""Start-up checks: back end selection and the descriptor's size."""
+"""Selects an environment's back end at start-up."""
 
 from numba.core.errors import NumbaError
 
 from mpi_es.errors import UserError
-from mpi_es.problems.backends.base import NO_LIMIT
-from mpi_es.problems.backends.checks import create_trial_episodes, find_first_difference
-from mpi_es.problems.batch import Task
+from mpi_es.problems.backends.checks import find_first_difference
 from mpi_es.problems.trials import TrialRunner
 from mpi_es.tasks.compiled import UnsupportedTaskError
 
@@ -18,20 +16,6 @@ def select_backend(runner: TrialRunner) -> list[str]:
         return [f"{runner.environment.name} uses the Gymnasium back end: {reason}"]
     runner.environment.is_compiled = True
     return []
-
-
-def find_descriptor_size(runner: TrialRunner) -> int:
-    """An environment may supply its descriptor in the last step only, so this runs an episode."""
-    environment = runner.environment
-
-    def measure_size(seed: int) -> int:
-        if not environment.is_compiled:
-            runner.run_episodes(
-                Task(0), create_trial_episodes(environment.policy_model, [seed], NO_LIMIT)
-            )
-        return environment.get_backend(Task(0)).get_descriptor_size()
-
-    return runner.run_check(measure_size) or 0
 
 
 def _verify_compiled_backend(runner: TrialRunner) -> None:

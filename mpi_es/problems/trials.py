@@ -18,6 +18,7 @@ from mpi_es.tasks.compiled import UnsupportedTaskError
 
 MAX_ATTEMPTS = 8  # of a check that raises, under `--on-error skip`
 TIMEOUT_MARGIN_SECONDS = 10.0  # the first episode also compiles the policy's kernels
+STARTUP_ERROR_NOTE = "Raised at start-up. --on-error skip tolerates such errors."
 Result = TypeVar("Result")
 
 
@@ -35,7 +36,7 @@ class TrialRunner:
             except (Exception, SystemExit) as error:
                 self.environment.discard_instance(Task(0))
                 if self._config.on_error != "skip":
-                    error.add_note("Raised at start-up. --on-error skip tolerates such errors.")
+                    error.add_note(STARTUP_ERROR_NOTE)
                     raise
         return None
 
@@ -46,11 +47,11 @@ class TrialRunner:
     def limit_time(self, episode_count: int) -> AbstractContextManager[None]:
         # Only Python code can block, and compiling a task may take any time.
         timeout = None if self.environment.is_compiled else self._config.episode_timeout
-        return _raise_after(timeout and timeout * episode_count + TIMEOUT_MARGIN_SECONDS)
+        return raise_after(timeout and timeout * episode_count + TIMEOUT_MARGIN_SECONDS)
 
 
 @contextmanager
-def _raise_after(seconds: float | None) -> Iterator[None]:
+def raise_after(seconds: float | None) -> Iterator[None]:
     """The executor's watchdog, which enforces the timeout in training, does not cover trials."""
     if not seconds or threading.current_thread() is not threading.main_thread():
         yield

@@ -48,7 +48,7 @@ class DistributedProblem:
         self._communicator, self._executor = communicator, executor
         self._origin = communicator.run_on_root(lambda: create_origin(config, problem))
         self.initial_parameters = self._origin["parameters"].copy()
-        self.dim, self.descriptor_size = problem.dim, problem.descriptor_size
+        self.dim, self.descriptor_size = problem.dim, problem.metric_layout.size
         self.rank = communicator.rank
 
     def evaluate(self, parameters: ArrayLike | None, seed: int = 0) -> PopulationResults:
@@ -69,7 +69,7 @@ class DistributedProblem:
         return PopulationResults(
             get_sign(config.minimize) * returns,
             records["steps"].sum(axis=(1, 2)).astype(np.int64),
-            records["descriptor"].mean(axis=(1, 2)),
+            records["metrics"].mean(axis=(1, 2)),
         )
 
     def create_policy(self, parameters: Floats) -> Policy:

@@ -75,6 +75,11 @@ def observe_everything(sim, args):
     )
 
 
+def compute_metrics(sim, args):
+    """The values differ in type, and Numba compiles such a dictionary as a tuple."""
+    return {"is_success": sim.step_count > 10, "height": sim.qpos[2], "step": sim.step_count}
+
+
 def describe_episode(sim, args):
     return np.array((sim.time, sim.random.uniform()))
 
@@ -98,6 +103,7 @@ mpi_es.register_mujoco(
     control=delay_action,
     before_step=push_trunk,
     descriptor=describe_episode,
+    metrics=compute_metrics,
     action_size=2,
     arguments={"size": 5.0, "counter": 0, "divergence_step": -1},
     state={"delay": np.int64(0), "queue": np.zeros((3, 2))},

@@ -7,6 +7,7 @@ from mpi_es.policies.normaliser import create_moments
 from mpi_es.problems.batch import Batch, Task
 from mpi_es.problems.control import ControlProblem
 from mpi_es.problems.environment import open_environments
+from mpi_es.problems.metrics import IMPLICIT_SUCCESS
 from mpi_es.problems.policy_model import create_policy_model
 from mpi_es.references import create_reference
 
@@ -26,11 +27,12 @@ class ProblemFixture(ControlProblem):
         self.normaliser = np.zeros(self.observation_size), np.ones(self.observation_size)
 
     def run_seeds(self, seeds, task=None, poll=lambda: None, **options):
-        """One record per seed."""
+        """One record per seed, without the `is_success` column that nobody requested."""
         tasks, seeds = [task or Task(0)], np.reshape(seeds, (1, 1, -1))
         options = {"updates_normaliser": True, **options}
         batch = Batch(lambda _: self.parameters[None], tasks, seeds, *self.normaliser, **options)
-        return self.run_episodes(batch, 0, seeds.size, self.moments, poll)
+        records = self.run_episodes(batch, 0, seeds.size, self.moments, poll)
+        return records[:, :-1] if IMPLICIT_SUCCESS in self.metric_layout.metrics else records
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import mpi_es
 from mpi_es.errors import UserError
 from mpi_es.problems import environment
 from mpi_es.problems.batch import Task
-from mpi_es.problems.records import DESCRIPTOR, STATUS, STEPS, Status
+from mpi_es.problems.records import METRICS, STATUS, STEPS, Status
 from mpi_es.tasks.randomization import RandomizationSample
 
 
@@ -49,11 +49,11 @@ def test_a_step_limit_or_ends_by_itself_lifts_both_caps(create_problem, monkeypa
 
 
 def test_descriptors_come_from_the_last_info_on_request(create_problem):
-    assert create_problem(CounterEnv).run_seeds([7]).shape == (1, DESCRIPTOR)
+    assert create_problem(CounterEnv).run_seeds([7]).shape == (1, METRICS)
     problem = create_problem(CounterEnv, collects_descriptors=True)
-    assert problem.descriptor_size == 2
-    assert problem.run_seeds([7, 8])[:, DESCRIPTOR:].tolist() == [[7, 5], [8, 5]]
-    assert np.isnan(problem.run_seeds([7], horizon=2)[0, DESCRIPTOR:]).all()
+    assert problem.metric_layout.size == 2
+    assert problem.run_seeds([7, 8])[:, METRICS:].tolist() == [[7, 5], [8, 5]]
+    assert np.isnan(problem.run_seeds([7], horizon=2)[0, METRICS:]).all()
 
 
 def test_a_task_without_descriptors_has_no_columns_for_them(create_problem, rollout):
@@ -70,8 +70,8 @@ def test_both_back_ends_give_the_descriptors_of_a_mujoco_task(create_problem):
         problem = create_problem(env_id, rollout=rollout, collects_descriptors=True)
         records.append(problem.run_seeds([0, 1]))
         [diverged] = problem.run_seeds([0], diverging_task)
-        assert diverged[STATUS] == Status.DIVERGED and np.isnan(diverged[DESCRIPTOR:]).all()
-    assert records[0][:, DESCRIPTOR:].any()
+        assert diverged[STATUS] == Status.DIVERGED and np.isnan(diverged[METRICS:]).all()
+    assert records[0][:, METRICS:].any()
     np.testing.assert_allclose(*records)
 
 
@@ -80,9 +80,8 @@ def test_a_descriptor_that_changes_its_length_is_rejected(create_problem):
         def step(self, action):
             return *self.env.step(action)[:4], {"descriptor": [0.0] * (1 + self.env.seed)}
 
-    problem = create_problem(lambda: GrowingDescriptor(CounterEnv()), collects_descriptors=True)
     with pytest.raises(UserError, match=r"to hold 1 numbers.*got \[0.0, 0.0\]"):
-        problem.run_seeds([1])
+        create_problem(lambda: GrowingDescriptor(CounterEnv()), collects_descriptors=True)
 
 
 def test_the_reported_score_includes_a_cost_after_step_1000(tmp_path):

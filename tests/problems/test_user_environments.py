@@ -118,7 +118,7 @@ def test_start_up_tolerates_failing_episodes_under_skip(create_problem, monkeypa
     problem = create_problem(
         UnreliableEnv, env_arg={"blocks": blocks}, collects_descriptors=True, **settings
     )
-    assert problem.descriptor_size == 2
+    assert problem.metric_layout.size == 2
     assert "two results" not in str(problem.notes)
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from robot_tasks import QUADRUPED_XML
 
 import mpi_es
-from mpi_es.problems.records import DESCRIPTOR, RETURN, STATUS, STEPS, Status
+from mpi_es.problems.records import METRICS, RETURN, STATUS, STEPS, Status
 from mpi_es.tasks.compiled import create_simulator
 from mpi_es.tasks.environments import make_environment
 from mpi_es.tasks.mujoco.approximate import apply_approximate_physics
@@ -23,15 +23,15 @@ def test_every_feature_is_bitwise_equal_and_leaks_no_state(run_episodes):
     compiled = run_episodes(EVERY_FEATURE, [0, 1, 2, 3, 0])
     assert compiled.tobytes() == run_episodes(EVERY_FEATURE, [0, 1, 2, 3, 0], "gymnasium").tobytes()
     assert list(compiled[0]) == list(compiled[-1])  # the task writes to `args` and to `sim.state`
-    assert len(set(compiled[:, RETURN])) == len(set(compiled[:, DESCRIPTOR + 1])) == 4
-    assert compiled[0, DESCRIPTOR] == 0.5  # the time after 20 steps
+    assert len(set(compiled[:, RETURN])) == len(set(compiled[:, METRICS + 1])) == 4
+    assert compiled[0, METRICS] == 0.5  # the time after 20 steps
 
 
 @pytest.mark.parametrize("rollout", ["auto", "gymnasium"])
 def test_divergence_ends_the_episode_and_is_reported(run_episodes, rollout):
     records = run_episodes(EVERY_FEATURE, [0, 0], rollout, env_arg={"divergence_step": 4})
     assert list(records[:, STATUS]) == [Status.DIVERGED] * 2 and list(records[:, STEPS]) == [4, 4]
-    assert np.isnan(records[:, DESCRIPTOR:]).all()
+    assert np.isnan(records[:, METRICS:]).all()
 
 
 def test_builtin_task_reports_divergence(run_episodes):
@@ -83,7 +83,7 @@ def test_approximate_physics_refreshes_observed_bodies(register_task, observe, e
 
 def test_approximate_physics_keeps_the_clock(run_episodes):
     [exact], [approximate] = (run_episodes(EVERY_FEATURE, [0], cheap_substeps=n) for n in (0, 2))
-    assert list(approximate[DESCRIPTOR:]) == list(exact[DESCRIPTOR:])
+    assert list(approximate[METRICS:]) == list(exact[METRICS:])
     assert exact[RETURN] != approximate[RETURN] == pytest.approx(exact[RETURN], rel=0.1)
 
 

@@ -5,9 +5,12 @@ import inspect
 import gymnasium
 import pytest
 
+from mpi_es.config.metric_values import REDUCTIONS
 from mpi_es.policies.network_model import NetworkModel
 from mpi_es.problems.backends.checks import find_first_difference
 from mpi_es.problems.backends.compiled import CompiledBackend
+from mpi_es.problems.backends.info import measure_info_sizes
+from mpi_es.problems.metrics import Metric, MetricLayout
 from mpi_es.tasks.compiled import create_simulator
 from mpi_es.tasks.environments import get_step_limit, make_environment
 
@@ -64,16 +67,21 @@ NONDEFAULT_ARGUMENTS = {
 HALF_EXCLUDED = dict.fromkeys(list(EXCLUDED)[::2], False)
 
 
-def find_difference(env_id, compiled_arguments, gymnasium_arguments, seed_count=3, step_count=120):
+def find_difference(
+    env_id, compiled_arguments, gymnasium_arguments, seed_count=3, step_count=120, has_metrics=False
+):
     """The compiled task and the Gymnasium environment use separate models here."""
     compiled_env = make_environment(env_id, compiled_arguments)
     policy_model = NetworkModel(
         "linear", (), True, compiled_env.observation_space, compiled_env.action_space
     )
-    backend = CompiledBackend(
-        create_simulator(compiled_env), policy_model, get_step_limit(compiled_env)
-    )
     env = gymnasium.make(env_id, **gymnasium_arguments)
+    env.reset(seed=0)
+    sizes = measure_info_sizes(env.step(env.action_space.low)[4]) if has_metrics else {}
+    layout = MetricLayout(Metric(key, x, size) for key, size in sizes.items() for x in REDUCTIONS)
+    backend = CompiledBackend(
+        create_simulator(compiled_env), policy_model, get_step_limit(compiled_env), layout
+    )
     differences = (
         find_first_difference(env, backend, policy_model, seed, step_count)
         for seed in range(seed_count)
@@ -94,6 +102,18 @@ def find_difference(env_id, compiled_arguments, gymnasium_arguments, seed_count=
 )
 def test_every_step_agrees(env_id, arguments):
     assert find_difference(env_id, arguments, arguments) is None
+
+
+@pytest.mark.parametrize(
+    "env_id",
+    [
+        pytest.param(x, marks=() if x == "Hopper-v5" else pytest.mark.slow)
+        for x in NONDEFAULT_ARGUMENTS
+    ],
+)
+def test_every_info_key_agrees(env_id):
+    for arguments in ({}, NONDEFAULT_ARGUMENTS[env_id]):
+        assert find_difference(env_id, arguments, arguments, has_metrics=True) is None
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator
 from typing import NamedTuple, Protocol
 
 from mpi_es.arrays import Floats, Ints
+from mpi_es.problems.metrics import InfoSizes
 from mpi_es.problems.records import Status, StepLimit
 
 NO_LIMIT = 2**62
@@ -11,7 +12,7 @@ NO_LIMIT = 2**62
 POLL_SECONDS = 0.01  # also the signal latency, since compiled code does not run signal handlers
 Poll = Callable[[], None]  # called every POLL_SECONDS; raises to cancel the episodes
 # Yields when it has written an observation, and then reads the action. At its end, it writes the
-# episode's return, step count and status to a record.
+# episode's return, step count, status and metrics to a record.
 SteppedEpisode = Generator[None, None, None]
 
 
@@ -23,11 +24,12 @@ class Episodes(NamedTuple):
     scale: Floats
     horizon: int  # ends an episode before the environment does
     moments: Ints  # accumulates the observations' moments, unless it is empty
-    descriptor_size: int = 0  # descriptor columns per record
     horizon_status: int = Status.COMPLETED.value  # of an episode that `horizon` ends
 
 
 class RolloutBackend(Protocol):
+    """Its records have the columns of the `MetricLayout` that it was created with."""
+
     def run_episodes(self, episodes: Episodes, poll: Poll) -> Floats:
         """One record per episode."""
         ...
@@ -38,6 +40,6 @@ class RolloutBackend(Protocol):
         """One episode whose actions the caller computes."""
         ...
 
-    def get_descriptor_size(self) -> int:
-        """The length of the task's descriptor, or 0. Valid after an episode has been run."""
+    def find_info_sizes(self, episodes: Episodes) -> InfoSizes:
+        """Return the numeric entries that the steps of `episodes` have in their `info`."""
         ...

@@ -17,7 +17,7 @@ from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.normaliser import add_episode_kernel, create_sums, normalise
 from mpi_es.problems.backends.base import POLL_SECONDS, Poll, SteppedEpisode
 from mpi_es.problems.batch import Batch
-from mpi_es.problems.records import DESCRIPTOR, RETURN, STEPS
+from mpi_es.problems.records import RETURN, STEPS
 
 # (index in the block, the buffers of its observation, action and record) -> the episode
 StartEpisode = Callable[[int, Floats, Floats, Floats], SteppedEpisode]
@@ -30,6 +30,7 @@ def run_block(
     start_episode: StartEpisode,
     moments: Ints,
     poll: Poll,
+    record_size: int,
 ) -> Floats:
     """One record for each entry of `members`."""
     assert batch.low_rank is not None
@@ -38,7 +39,7 @@ def run_block(
     observations, actions = np.zeros((count, size)), np.zeros((count, len(head)))
     inputs: np.ndarray = np.zeros((count, size), model.input_dtype)
     sums = np.tile(create_sums(size), (count, 1))
-    records, rows, next_poll_time = np.zeros((count, DESCRIPTOR)), np.arange(count), 0.0
+    records, rows, next_poll_time = np.zeros((count, record_size)), np.arange(count), 0.0
     with ExitStack() as stack:
         episodes = []
         for row in range(count):

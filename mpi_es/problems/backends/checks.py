@@ -12,6 +12,8 @@ from mpi_es.policies.normaliser import create_moments
 from mpi_es.problems.backends.base import NO_LIMIT, Episodes
 from mpi_es.problems.backends.compiled import CompiledBackend
 from mpi_es.problems.backends.gymnasium import create_divergence_check
+from mpi_es.problems.backends.info import MetricAccumulator
+from mpi_es.problems.records import METRICS
 
 TRIAL_STEPS = 40
 
@@ -39,11 +41,11 @@ def find_first_difference(
     if not _are_observations_close(first_obs, env.reset(seed=seed)[0]):
         return "the first observation"
     read_action, has_diverged = create_action_reader(env.action_space), create_divergence_check(env)
-    previous_total = 0.0
+    previous_total, metrics = 0.0, MetricAccumulator(backend.metric_layout)
     for step, (action, obs, total, done) in enumerate(trace, 1):
-        expected_obs, reward, terminated, truncated, _ = env.step(read_action(action))
+        expected_obs, reward, terminated, truncated, info = env.step(read_action(action))
         if has_diverged and has_diverged() and done:  # Gymnasium observes MuJoCo's reset state
-            break
+            return None
         if not _are_observations_close(obs, expected_obs):
             return f"the observation at step {step}"
         # Gymnasium sums the control cost in float32.
@@ -52,7 +54,15 @@ def find_first_difference(
         if done != (terminated or truncated):
             return f"the end of the episode at step {step}"
         previous_total = total
-    return None
+        metrics.add_step(info)
+    if not backend.metric_layout.size:
+        return None
+    [record] = backend.run_episodes(episode._replace(horizon=len(trace)), lambda: None)
+    metrics.write_metrics(info, expected := np.empty(backend.metric_layout.size))
+    is_equal = np.isclose(record[METRICS:], expected, rtol=1e-5, atol=1e-5, equal_nan=True)
+    return (
+        None if is_equal.all() else f"the metric {backend.metric_layout.names[is_equal.argmin()]}"
+    )
 
 
 def _are_observations_close(actual: Floats, expected: np.ndarray) -> bool:

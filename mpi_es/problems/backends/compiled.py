@@ -13,7 +13,9 @@ from mpi_es.jit import compile_entry_point, compile_specialised_kernel, label_cl
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.normaliser import add_episode, create_sums
 from mpi_es.problems.backends.base import NO_LIMIT, POLL_SECONDS, Episodes, Poll, SteppedEpisode
-from mpi_es.problems.records import DESCRIPTOR, RETURN, STATUS, STEPS, Status, StepLimit
+from mpi_es.problems.backends.compiled_metrics import attach_metrics
+from mpi_es.problems.metrics import DESCRIPTOR_KEY, NO_METRICS, InfoSizes, MetricLayout
+from mpi_es.problems.records import METRICS, RETURN, STATUS, STEPS, Status, StepLimit
 from mpi_es.tasks.simulator import Simulator
 
 START_CACHE_SIZE = 4096  # members share their seeds, and a reset can cost more than its episode
@@ -70,8 +72,8 @@ def _create_loop(
             if not done:
                 loop_state.episode_index[0] = index
                 return False
-            if finish(sim, record[DESCRIPTOR:]):
-                record[STATUS], record[DESCRIPTOR:] = _DIVERGED, np.nan
+            if finish(sim, record[METRICS:]):
+                record[STATUS] = _DIVERGED
             elif not terminated:
                 record[STATUS] = episodes.horizon_status
             add_episode(episodes.moments, sums, step_count, total)
@@ -89,22 +91,29 @@ def _create_transition(
     finish: Callable[..., Any],
 ) -> Any:
     def run_transition(
-        sim: Any, start: Floats, action: Floats, obs: Floats, steps_left: int
+        sim: Any, start: Floats, action: Floats, obs: Floats, metrics: Floats, steps_left: int
     ) -> tuple[float, bool, bool]:
         """Begin an episode if `steps_left` is 0. Returns (reward, terminated, diverged)."""
         if steps_left == 0:
             begin(sim, start, obs)
             return 0.0, False, False
         reward, terminated = step(sim, action, obs)
-        return reward, terminated, (terminated or steps_left == 1) and finish(sim, start[:0])
+        return reward, terminated, (terminated or steps_left == 1) and finish(sim, metrics)
 
     label = f"{task_name or step.__qualname__}-transition"
     return compile_specialised_kernel(label_closure(run_transition, label), task_name and label)
 
 
 class CompiledBackend:
-    def __init__(self, simulator: Simulator, model: PolicyModel, step_limit: int | None) -> None:
-        self._simulator, self._step_limit = simulator, step_limit or NO_LIMIT
+    def __init__(
+        self,
+        simulator: Simulator,
+        model: PolicyModel,
+        step_limit: int | None,
+        metric_layout: MetricLayout = NO_METRICS,
+    ) -> None:
+        self._simulator = simulator = attach_metrics(simulator, metric_layout)
+        self._step_limit, self.metric_layout = step_limit or NO_LIMIT, metric_layout
         self._get_start = functools.lru_cache(START_CACHE_SIZE)(simulator.sample_start)
         # A block has one back end per episode, which needs only the current generation's seeds.
         self._get_recent_start = functools.lru_cache(16)(simulator.sample_start)
@@ -137,7 +146,8 @@ class CompiledBackend:
         self, seed: int, limit: StepLimit, observation: Floats, action: Floats, record: Floats
     ) -> SteppedEpisode:
         simulator, (horizon, horizon_status) = self._simulator, limit
-        arguments = simulator.sim, self._get_recent_start(seed), action, observation
+        start = self._get_recent_start(seed)
+        arguments = simulator.sim, start, action, observation, record[METRICS:]
         if self._transition_entry_point is None:
             functions = simulator.begin, simulator.step, simulator.finish
             transition = _create_transition(simulator.name, *functions)
@@ -151,10 +161,11 @@ class CompiledBackend:
             reward, terminated, has_diverged = run_transition(horizon - step_count)
             total, step_count = total + reward, step_count + 1
         status = Status.COMPLETED if terminated else horizon_status
-        record[:DESCRIPTOR] = total, step_count, _DIVERGED if has_diverged else status
+        record[:METRICS] = total, step_count, _DIVERGED if has_diverged else status
 
-    def get_descriptor_size(self) -> int:
-        return self._simulator.descriptor_size
+    def find_info_sizes(self, episodes: Episodes) -> InfoSizes:
+        sizes, descriptor_size = self._simulator.info_sizes, self._simulator.descriptor_size
+        return {**sizes, DESCRIPTOR_KEY: descriptor_size} if descriptor_size else sizes
 
     def get_first_observation(self, episodes: Episodes) -> Floats:
         _, run_steps = self._bind_loop(episodes)
@@ -180,7 +191,7 @@ class CompiledBackend:
         if episodes.horizon > self._step_limit:
             episodes = episodes._replace(horizon=self._step_limit)
         starts = np.array([self._get_start(seed) for seed in episodes.seeds.tolist()])
-        records = np.zeros((len(starts), DESCRIPTOR + episodes.descriptor_size))
+        records = np.zeros((len(starts), METRICS + self.metric_layout.size))
         sim = self._simulator.sim
         arguments = (sim, self._policy_state, episodes, starts, self.loop_state, records)
         if (dtype := episodes.parameters.dtype) not in self._entry_points:

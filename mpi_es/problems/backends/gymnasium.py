@@ -17,7 +17,11 @@ from mpi_es.policies.normaliser import add_episode_kernel
 from mpi_es.policies.policy import Policy
 from mpi_es.problems.backends import validation
 from mpi_es.problems.backends.base import POLL_SECONDS, Episodes, Poll, SteppedEpisode
-from mpi_es.problems.records import DESCRIPTOR, RETURN, STATUS, STEPS, Status, StepLimit
+from mpi_es.problems.backends.info import MetricAccumulator, measure_info_sizes
+from mpi_es.problems.metrics import NO_METRICS, InfoSizes, MetricLayout
+from mpi_es.problems.records import METRICS, RETURN, STEPS, Status, StepLimit
+
+InfoHandler = Callable[[Any], None]
 
 
 class GymnasiumBackend:
@@ -25,12 +29,13 @@ class GymnasiumBackend:
         self,
         env: gymnasium.Env,
         model: PolicyModel,
+        metric_layout: MetricLayout = NO_METRICS,
         make_episode_env: Callable[[], gymnasium.Env] | None = None,
     ) -> None:
         """With `make_episode_env`, each episode runs in a new environment instead of `env`."""
         self._env, self._model, self._make_episode_env = env, model, make_episode_env
         self._has_diverged = create_divergence_check(env)
-        self._last_info: Any = None
+        self._metric_layout = metric_layout
         self._convert_fatal_errors: Callable[[], AbstractContextManager[None]] = nullcontext
         if self._has_diverged:
             from mpi_es.tasks.mujoco.errors import convert_fatal_errors
@@ -48,9 +53,13 @@ class GymnasiumBackend:
         with self._convert_errors(), self._open_episode_env() as env:
             yield from self._iterate_episode(env, seed, limit, write_observation, action, record)
 
-    def get_descriptor_size(self) -> int:
-        descriptor = validation.read_descriptor(self._last_info)
-        return 0 if descriptor is None else len(descriptor)
+    def find_info_sizes(self, episodes: Episodes) -> InfoSizes:
+        sizes: dict[str, int] = {}
+        with self._convert_errors():
+            self._run_episodes(
+                episodes, lambda: None, lambda x: sizes.update(measure_info_sizes(x))
+            )
+        return sizes
 
     @functools.cached_property
     def _read_action(self) -> Callable[[Floats], Any]:
@@ -83,23 +92,21 @@ class GymnasiumBackend:
             validation.convert_wrapper_error(error)
             raise
 
-    def _run_episodes(self, episodes: Episodes, poll: Poll) -> Floats:
-        descriptor_size, next_poll_time = episodes.descriptor_size, 0.0
-        limit = episodes.horizon, episodes.horizon_status
-        records = np.full((len(episodes.seeds), DESCRIPTOR + descriptor_size), np.nan)
+    def _run_episodes(
+        self, episodes: Episodes, poll: Poll, on_info: InfoHandler | None = None
+    ) -> Floats:
+        limit, next_poll_time = (episodes.horizon, episodes.horizon_status), 0.0
+        records = np.full((len(episodes.seeds), METRICS + self._metric_layout.size), np.nan)
         for index, seed in enumerate(episodes.seeds.tolist()):
             policy, record = self._load_policy(episodes, index), records[index]
             policy.reset()
-            arguments = policy.write_observation, policy.flat_action, record
+            arguments = policy.write_observation, policy.flat_action, record, on_info
             with self._open_episode_env() as env:
                 for _ in self._iterate_episode(env, seed, limit, *arguments):
                     policy.compute_action()
                     if (now := time.monotonic()) > next_poll_time:
                         next_poll_time = now + POLL_SECONDS
                         poll()
-            if descriptor_size and record[STATUS] != Status.DIVERGED:
-                descriptor = validation.read_descriptor(self._last_info, descriptor_size)
-                record[DESCRIPTOR:] = np.nan if descriptor is None else descriptor
             add_episode_kernel(episodes.moments, policy.sums, int(record[STEPS]), record[RETURN])
         return records
 
@@ -111,26 +118,34 @@ class GymnasiumBackend:
         write_observation: Callable[[Any], None],
         action: Floats,
         record: Floats,
+        on_info: InfoHandler | None = None,
     ) -> SteppedEpisode:
+        """`on_info` receives each step's `info` in place of the metrics."""
         horizon, horizon_status = limit
+        metrics = MetricAccumulator(self._metric_layout)
+        on_info = on_info or (metrics.add_step if metrics.needs_steps else None)
         has_diverged, read_action = self._has_diverged, self._read_action
         obs = validation.read_reset_result(env.reset(seed=seed))
-        total, step_count, is_running = 0.0, 0, True
+        total, step_count, is_running, info = 0.0, 0, True, None
         while is_running and step_count < horizon:
             write_observation(obs)
             yield
             result = env.step(read_action(action))
             try:  # costs nothing unless it raises
-                obs, reward, terminated, truncated, self._last_info = result
+                obs, reward, terminated, truncated, info = result
                 reward, is_running = float(reward), not (terminated or truncated)
             except (TypeError, ValueError):
-                obs, reward, is_running, self._last_info = validation.read_step_result(result)
+                obs, reward, is_running, info = validation.read_step_result(result)
             step_count += 1
             if has_diverged and has_diverged():
-                record[:DESCRIPTOR] = total, step_count, Status.DIVERGED
+                metrics.write_metrics(None, record[METRICS:])
+                record[:METRICS] = total, step_count, Status.DIVERGED
                 return
             total += reward
-        record[:DESCRIPTOR] = total, step_count, horizon_status if is_running else Status.COMPLETED
+            if on_info:
+                on_info(info)
+        metrics.write_metrics(info, record[METRICS:])
+        record[:METRICS] = total, step_count, horizon_status if is_running else Status.COMPLETED
 
 
 def create_divergence_check(env: gymnasium.Env) -> Callable[[], bool] | None:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mpi_es.arrays import Floats
 from mpi_es.errors import UserError
 
 _EXPECTED_RESULTS = {
@@ -33,21 +32,6 @@ def read_step_result(result: Any) -> tuple[Any, float, bool, Any]:
     observation, reward, terminated, truncated, info = result
     done = _read_scalar("terminated", terminated) or _read_scalar("truncated", truncated)
     return observation, _read_scalar("reward", reward), not done, info
-
-
-def read_descriptor(info: Any, size: int | None = None) -> Floats | None:
-    """`info["descriptor"]` as a vector of length `size`, or None if there is no such entry."""
-    value = info.get("descriptor") if isinstance(info, Mapping) else None
-    if value is None:
-        return None
-    try:
-        descriptor = np.array(value, np.float64, ndmin=1)
-        if descriptor.shape == (size or len(descriptor),):
-            return descriptor
-    except (TypeError, ValueError):
-        pass
-    expected = f"{size} numbers, as in the first episode" if size else "a vector of numbers"
-    raise UserError(f'expected info["descriptor"] to hold {expected}, got {reprlib.repr(value)}.')
 
 
 def convert_wrapper_error(error: Exception) -> None:

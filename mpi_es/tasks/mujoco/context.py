@@ -89,6 +89,7 @@ def create_context(
         pose.act,
         create_history(env.model, data),
         *_get_action_mapping(definition, pose),
+        metrics=np.zeros(0),  # replaced once the names are known
     )
     level = engine.REFRESH_NOTHING
     if definition.refresh and fields_read:

@@ -15,7 +15,7 @@ from mpi_es.errors import UserError
 from mpi_es.tasks.compiled import UnsupportedTaskError
 from mpi_es.tasks.mujoco import context
 from mpi_es.tasks.mujoco.definition import TaskDefinition
-from mpi_es.tasks.mujoco.episode import EpisodeFunctions, create_episode_functions
+from mpi_es.tasks.mujoco.episode import EpisodeFunctions, create_episode_functions, write_info
 from mpi_es.tasks.mujoco.errors import convert_fatal_errors
 from mpi_es.tasks.mujoco.fingerprint import Fingerprint
 from mpi_es.tasks.mujoco.model import find_start_pose, load_model
@@ -62,11 +62,14 @@ class CustomEnv(MujocoEnv):
         self.action_space = context.create_action_space(self.model, definition, pose)
         self.fingerprint = Fingerprint(definition.functions)
         fields_read = context.get_fields_read(self.fingerprint)
-        self.context = context.create_context(self, pose, arguments, fields_read)
-        self._functions = create_episode_functions(definition.functions)
+        engine, sim, episode = context.create_context(self, pose, arguments, fields_read)
         start = self.sample_start(np.random.default_rng(0))
         with convert_fatal_errors():
-            size, self.descriptor_size = validate_functions(definition, self.context, start)
+            size, self.descriptor_size, self.metric_keys = validate_functions(
+                definition, (engine, sim, episode), start
+            )
+        self.context = engine, sim, episode._replace(metrics=np.zeros(len(self.metric_keys)))
+        self._functions = create_episode_functions(definition.functions, self.metric_keys)
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (size,), np.float64)
         self._observation = np.zeros(size)
 
@@ -88,7 +91,9 @@ class CustomEnv(MujocoEnv):
         reward, terminated = self._functions.step(self.context, action, self._observation)
         if self.render_mode == "human":
             self.render()
-        info = {"descriptor": self._compute_descriptor()} if self.descriptor_size else {}
+        info = dict(zip(self.metric_keys, self.context[2].metrics.tolist(), strict=True))
+        if self.descriptor_size:
+            info["descriptor"] = self._compute_descriptor()
         return self._observation.copy(), reward, terminated, False, info
 
     def _compute_descriptor(self) -> Floats:
@@ -115,7 +120,7 @@ def create_simulator(env: CustomEnv) -> Simulator:
     key = name if fingerprint.is_complete else (name, definition.functions)
     if key not in _compiled_functions:
         fingerprint.discard_compiled_code()
-        functions = create_episode_functions(definition.functions)
+        functions = create_episode_functions(definition.functions, env.metric_keys)
         _compiled_functions[key] = functions.compile(definition.functions, name)
     begin, step, finish = _compiled_functions[key]
     engine, sim, episode = env.context
@@ -129,4 +134,6 @@ def create_simulator(env: CustomEnv) -> Simulator:
         observes_bodies=bool(context.get_fields_read(fingerprint) & context.KINEMATIC_FIELDS),
         finish=finish,
         descriptor_size=env.descriptor_size,
+        write_info=write_info,
+        info_sizes=dict.fromkeys(env.metric_keys, 1),
     )

@@ -21,6 +21,7 @@ class TaskFunctions(NamedTuple):
     control: TaskFunction | None
     before_step: TaskFunction | None
     descriptor: TaskFunction | None
+    metrics: TaskFunction | None
 
 
 @dataclass(frozen=True)

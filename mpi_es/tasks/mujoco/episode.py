@@ -19,6 +19,7 @@ from mpi_es.tasks.mujoco.engine import (
     store_previous_state,
 )
 from mpi_es.tasks.mujoco.history import History, fill_buffers, set_sensor_delays
+from mpi_es.tasks.mujoco.info import store_metrics
 from mpi_es.tasks.mujoco.rng import STATE_SIZE
 from mpi_es.tasks.mujoco.spec import has_diverged, never_terminate
 
@@ -49,6 +50,7 @@ class EpisodeData(NamedTuple):
     history: History
     action_scale: Floats
     action_offset: Floats
+    metrics: Floats  # of the last step
 
 
 Context = tuple[Engine, Any, EpisodeData]
@@ -89,15 +91,24 @@ def get_ctrl(sim: Any, args: Any) -> Floats:
     return sim.ctrl
 
 
+@jitable
+def write_info(context: Context, info_data: Any, values: Floats) -> None:
+    copy_array(context[2].metrics, values)
+
+
 jitable(never_terminate)
 
 
-def create_episode_functions(functions: TaskFunctions) -> EpisodeFunctions:
+def create_episode_functions(
+    functions: TaskFunctions, metric_keys: tuple[str, ...] = ()
+) -> EpisodeFunctions:
+    """`metric_keys` are those of the mapping that `functions.metrics` returns."""
     observe, reward = functions.observe, functions.reward
     terminated = functions.terminated or never_terminate
     reset, before_step = functions.reset or do_nothing, functions.before_step or do_nothing
     control, compute_descriptor = functions.control or get_ctrl, functions.descriptor or get_ctrl
     has_reset, has_control = functions.reset is not None, functions.control is not None
+    compute_metrics, has_metrics = functions.metrics or do_nothing, functions.metrics is not None
 
     def begin(context: Context, start: Floats, observation: Floats) -> None:
         """Start an episode from `start`: qpos, qvel and the random generator's state."""
@@ -140,6 +151,8 @@ def create_episode_functions(functions: TaskFunctions) -> EpisodeFunctions:
         episode.step_count[0] += 1
         sim = update_clock(sim, episode.step_count[0])
         result = float(reward(sim, episode.args)), bool(terminated(sim, episode.args))
+        if has_metrics:
+            store_metrics(compute_metrics(sim, episode.args), metric_keys, episode.metrics)
         copy_array(observe(sim, episode.args), observation)
         return result
 

@@ -4,7 +4,8 @@ from mpi_es.arrays import Floats
 from mpi_es.jit import jitable
 from mpi_es.tasks.mujoco import terms
 from mpi_es.tasks.mujoco.engine import Sim
-from mpi_es.tasks.mujoco.spec import Args, MujocoTaskSpec
+from mpi_es.tasks.mujoco.info import InfoData
+from mpi_es.tasks.mujoco.spec import Args, InfoSpec, MujocoTaskSpec
 
 OBSERVATION_ARGUMENTS = tuple(
     f"include_{name}_in_observation" for name in ("cinert", "cvel", "qfrc_actuator", "cfrc_ext")
@@ -29,10 +30,10 @@ def compute_impact_cost(sim: Sim, weight: float, bounds: Floats) -> float:
 
 
 @jitable
-def compute_mass_center_displacement(sim: Sim) -> float:
+def compute_mass_center_displacement(sim: Sim, axis: int) -> float:
     moment, mass = 0.0, 0.0
     for body in range(len(sim.body_mass)):
-        moment += sim.body_mass[body] * (sim.xipos[body, 0] - sim.last_xipos[body, 0])
+        moment += sim.body_mass[body] * (sim.xipos[body, axis] - sim.last_xipos[body, axis])
         mass += sim.body_mass[body]
     return moment / mass
 
@@ -54,7 +55,7 @@ def reward(sim: Sim, args: Args) -> float:
     survival_bonus = args.healthy_reward * terms.is_within(sim.qpos[2], args.healthy_z_range)
     contact_cost = compute_impact_cost(sim, args.contact_cost_weight, args.contact_cost_range)
     return (
-        terms.compute_forward_reward(sim, args, compute_mass_center_displacement(sim))
+        terms.compute_forward_reward(sim, args, compute_mass_center_displacement(sim, 0))
         + survival_bonus
         - contact_cost
     )
@@ -66,6 +67,27 @@ def terminated(sim: Sim, args: Args) -> bool:
     )
 
 
+def compute_info(sim: Sim, args: Args, data: InfoData) -> tuple[float, ...]:
+    return (
+        *terms.compute_forward_info(sim, args, compute_mass_center_displacement(sim, 0)),
+        *terms.compute_plane_info(sim, compute_mass_center_displacement(sim, 1)),
+        args.healthy_reward * terms.is_within(sim.qpos[2], args.healthy_z_range),
+        -compute_impact_cost(sim, args.contact_cost_weight, args.contact_cost_range),
+    )
+
+
+INFO = InfoSpec(
+    (*terms.FORWARD_KEYS, *terms.PLANE_KEYS, "reward_survive", "reward_contact"),
+    compute_info,
+    has_tendons=True,
+)
 create_simulator = MujocoTaskSpec(
-    "humanoid", observe, reward, terminated, ARGUMENTS, reads_cfrc_ext=True, observes_bodies=True
+    "humanoid",
+    observe,
+    reward,
+    INFO,
+    terminated,
+    ARGUMENTS,
+    reads_cfrc_ext=True,
+    observes_bodies=True,
 ).create_simulator

@@ -38,6 +38,7 @@ def register_mujoco(
     control: TaskFunction | None = None,
     before_step: TaskFunction | None = None,
     descriptor: TaskFunction | None = None,
+    metrics: TaskFunction | None = None,
     arguments: Mapping[str, Any] | None = None,
     state: Mapping[str, Any] | None = None,
     bodies: ElementNames = (),
@@ -68,7 +69,7 @@ def register_mujoco(
     definition = TaskDefinition(
         env_id=env_id,
         functions=TaskFunctions(
-            observe, reward, terminated, reset, control, before_step, descriptor
+            observe, reward, terminated, reset, control, before_step, descriptor, metrics
         ),
         argument_names=tuple(arguments),
         state=dict(state or {}),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -25,6 +25,7 @@ from mpi_es.tasks.mujoco.engine import (
     store_previous_state,
 )
 from mpi_es.tasks.mujoco.errors import convert_fatal_errors
+from mpi_es.tasks.mujoco.info import TENDON_KEYS, InfoData
 from mpi_es.tasks.mujoco.records import create_record
 from mpi_es.tasks.simulator import Simulator
 
@@ -43,11 +44,20 @@ def has_diverged(context: Context, descriptor: Floats) -> bool:
     return not is_state_valid(context[0].warning_counts, context[1].qvel)
 
 
+class InfoSpec(NamedTuple):
+    """The `info` of a step in Gymnasium."""
+
+    keys: tuple[str, ...]
+    compute_values: Callable[[Sim, Args, InfoData], tuple[float, ...]]  # one float per key
+    has_tendons: bool = False  # whether the vectors of TENDON_KEYS follow
+
+
 @dataclass(frozen=True)
 class MujocoTaskSpec:
     name: str
     observe: Callable[[Sim, Args], Floats]
     reward: Callable[[Sim, Args], float]
+    info: InfoSpec
     terminated: Callable[[Sim, Args], bool] = never_terminate
     arguments: tuple[str, ...] = ()  # constructor arguments, which the environment keeps as `_name`
     bodies: tuple[str, ...] = ()  # bodies whose indices the task functions need
@@ -69,7 +79,9 @@ class MujocoTaskSpec:
         engine = create_engine(env, self.reads_cfrc_ext, REFRESH_NOTHING).with_addresses()
         context = engine, create_sim(env), create_record(fields | extra_fields)[()]
         supported = frozenset((*COMMON_ARGUMENTS, *self.arguments, *extra_fields))
-        begin, step = self._episode_functions
+        begin, step, write_info = self._episode_functions
+        info_sizes = dict.fromkeys(self.info.keys, 1)
+        info_sizes |= dict.fromkeys(TENDON_KEYS * self.info.has_tendons, env.model.ntendon)
         return Simulator(
             self.name,
             context,
@@ -79,11 +91,15 @@ class MujocoTaskSpec:
             supported,
             self.observes_bodies,
             has_diverged,
+            write_info=write_info,
+            info_sizes=info_sizes,
+            info_data=InfoData(env.init_qpos, env.data.ten_length, env.data.ten_velocity),
         )
 
     @cached_property
-    def _episode_functions(self) -> tuple[Any, Any]:
+    def _episode_functions(self) -> list[Any]:
         observe, reward, terminated = map(jitable, (self.observe, self.reward, self.terminated))
+        compute_info, has_tendons = jitable(self.info.compute_values), self.info.has_tendons
 
         def write_observation(sim: Sim, args: Args, observation: Floats) -> None:
             copy_array(observe(sim, args), observation)
@@ -106,6 +122,15 @@ class MujocoTaskSpec:
             write_observation(sim, args, observation)
             return evaluate_step(sim, args)
 
-        for function in (write_observation, evaluate_step):
+        def write_info(context: Context, data: InfoData, values: Floats) -> None:
+            scalars = compute_info(context[1], context[2], data)
+            for index in range(len(scalars)):
+                values[index] = scalars[index]
+            if has_tendons:
+                stop_index = len(scalars) + len(data.tendon_length)
+                copy_array(data.tendon_length, values[len(scalars) : stop_index])
+                copy_array(data.tendon_velocity, values[stop_index:])
+
+        for function in (write_observation, evaluate_step, write_info):
             allocating(label_closure(function, self.name))
-        return jitable(label_closure(begin, self.name)), jitable(label_closure(step, self.name))
+        return [*(jitable(label_closure(x, self.name)) for x in (begin, step)), write_info]

@@ -1,4 +1,4 @@
-"""Observation and reward terms that several tasks share."""
+"""Observation, reward and `info` terms that several tasks share."""
 
 import numpy as np
 
@@ -13,6 +13,8 @@ LOCOMOTION_ARGUMENTS = (
     "exclude_current_positions_from_observation",
 )
 HEALTH_ARGUMENTS = ("healthy_reward", "terminate_when_unhealthy", "healthy_z_range")
+FORWARD_KEYS = ("x_velocity", "reward_forward", "reward_ctrl")
+PLANE_KEYS = ("x_position", "y_position", "distance_from_origin", "y_velocity")
 
 
 @jitable
@@ -58,3 +60,16 @@ def compute_forward_reward(sim: Sim, args: Args, displacement: float) -> float:
 @jitable
 def compute_root_forward_reward(sim: Sim, args: Args) -> float:
     return compute_forward_reward(sim, args, sim.qpos[0] - sim.last_qpos[0])
+
+
+@jitable
+def compute_forward_info(sim: Sim, args: Args, displacement: float) -> tuple[float, float, float]:
+    """Return the values of FORWARD_KEYS."""
+    velocity, control_cost = displacement / sim.dt, args.ctrl_cost_weight * sum_squares(sim.ctrl)
+    return velocity, args.forward_reward_weight * velocity, -control_cost
+
+
+@jitable
+def compute_plane_info(sim: Sim, y_displacement: float) -> tuple[float, float, float, float]:
+    """Return the values of PLANE_KEYS."""
+    return sim.qpos[0], sim.qpos[1], np.sqrt(sum_squares(sim.qpos[:2])), y_displacement / sim.dt

@@ -1,5 +1,6 @@
 """Runs one step of a user's task as Python, because compiled code checks no index or shape."""
 
+import reprlib
 import traceback
 from typing import Any
 
@@ -12,12 +13,16 @@ from mpi_es.tasks.mujoco.episode import Context, create_episode_functions
 
 ARRAY_FUNCTIONS = ("observe", "control", "descriptor")
 SCALAR_FUNCTIONS = ("reward", "terminated")
+SCALAR_TYPES = (int, float, np.number, np.bool)
 
 
 def validate_functions(
     definition: TaskDefinition, context: Context, start: Floats
-) -> tuple[int, int]:
-    """Check the task functions, and return the lengths of the observation and the descriptor."""
+) -> tuple[int, int, tuple[str, ...]]:
+    """Check the task functions. Return the observation's and descriptor's lengths, and the names
+    of the metrics.
+    """
+    metric_keys: list[str] = []
     sim, lengths = context[1], {"control": len(context[1].ctrl)}
     placeholder = np.zeros(1)  # replaces results whose length is not known in advance
 
@@ -26,9 +31,9 @@ def validate_functions(
 
         def call_function(sim: Any, args: Any) -> Any:
             result = _call_function(label, function, sim, args)
-            if name in SCALAR_FUNCTIONS and not isinstance(
-                result, int | float | np.number | np.bool
-            ):
+            if name == "metrics":
+                metric_keys.extend(_read_metric_keys(label, result))
+            if name in SCALAR_FUNCTIONS and not isinstance(result, SCALAR_TYPES):
                 raise UserError(f"{label} must return a scalar, got {_describe_value(result)}.")
             if name in ARRAY_FUNCTIONS:
                 if not isinstance(result, np.ndarray) or result.ndim != 1 or not result.size:
@@ -49,9 +54,24 @@ def validate_functions(
     begin, step, finish = create_episode_functions(TaskFunctions(**checked))
     begin(context, start, placeholder)
     step(context, np.zeros(len(sim.action)), placeholder)
-    if definition.functions.descriptor and finish(context, placeholder):
+    needs_step = definition.functions.descriptor or definition.functions.metrics
+    if needs_step and finish(context, placeholder[: bool(definition.functions.descriptor)]):
         raise UserError(f"{definition.env_id} diverges in its first step. Reduce its timestep.")
-    return lengths["observe"], lengths.get("descriptor", 0)
+    return lengths["observe"], lengths.get("descriptor", 0), tuple(metric_keys)
+
+
+def _read_metric_keys(label: str, result: Any) -> list[str]:
+    if not isinstance(result, dict) or not result:
+        raise UserError(
+            f'{label} must return a dictionary such as {{"energy": 0.5}}, '
+            f"got {reprlib.repr(result)}."
+        )
+    for key, value in result.items():
+        if not isinstance(key, str) or not isinstance(value, SCALAR_TYPES):
+            raise UserError(
+                f"{label} must map names to scalars, and maps {key!r} to {_describe_value(value)}."
+            )
+    return list(result)
 
 
 def _call_function(label: str, function: TaskFunction, sim: Any, args: Any) -> Any:
