@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import mpi_es
-from benchmarks.harness import ROOT
+from benchmarks.harness import ROOT, Fields
 from benchmarks.harness.training import MPI_ES, time_training
 from mpi_es.distributed.round_model import JobLayout
 from mpi_es.storage.scaling import read_scaling
@@ -29,15 +29,20 @@ class LayoutRecorder(mpi_es.Callback):
         self.modeled_seconds = self._model.get_seconds()[self._first_index :]
 
 
-def model_training(flags: str, rank_count: int, directory: Path) -> dict[int, float]:
-    """Train on one core as a job of `rank_count` ranks would. Return the seconds by rank count.
+def model_training(flags: str, rank_count: int, directory: Path, timeout: float = 0) -> Fields:
+    """Train on one core as a job of `rank_count` ranks would, and return that job's figures.
 
-    The times are scaled by the process's share of its core, so the task must not sleep.
+    The time is scaled by the process's share of its core, so the task must not sleep.
     """
     command = [*MPI_ES, "config", "--ranks", str(rank_count), *shlex.split(flags)]
     config_path = directory / "config.toml"
     config_path.write_bytes(subprocess.check_output(command, cwd=ROOT))
-    timing = time_training(f"--config {shlex.quote(str(config_path))}", directory / "run")
+    flags = f"--config {shlex.quote(str(config_path))}"
+    timing = time_training(flags, directory / "run", timeout=timeout)
     scaling = read_scaling(mpi_es.load_run(directory / "run").attrs)
-    core_share = min(timing.cpu_seconds / timing.seconds, 1)
-    return {count: core_share * x for count, x in scaling.seconds_by_rank_count.items()}
+    seconds = scaling.seconds_by_rank_count[rank_count]
+    return {
+        "seconds": min(timing.cpu_seconds / timing.seconds, 1) * seconds,
+        "utilization": scaling.episode_core_seconds / (rank_count * seconds),
+        "cpu_seconds": timing.cpu_seconds,
+    }

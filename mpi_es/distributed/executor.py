@@ -74,7 +74,7 @@ class RolloutExecutor:
         is_adaptive = on_error != "skip" and not episode_timeout
         max_claim_size = MAX_CLAIM_PARAMETERS // problem.dim if is_adaptive else block_size
         self._scheduler = WorkStealingScheduler(communicator, block_size, max_claim_size)
-        self._has_timeout = bool(episode_timeout)
+        self._has_timeout, self._follows_search = bool(episode_timeout), False
         # One allreduce sums the stop flags, the busy times, the note count, the ranks that have
         # prepared an evaluation and their time, the episode counts per rank and the moments. They
         # are integers, so the order of summation cannot change them.
@@ -116,7 +116,11 @@ class RolloutExecutor:
         self._supervisor.activate()
         communicator.control.poll()  # even if this rank gets no episodes
         parallel_start, block_offset = read_clock(), 0
+        follows_search, self._follows_search = self._follows_search, has_search
         try:
+            if follows_search and not has_search:
+                # Otherwise each later stage would wait for the ranks that had no episode so far.
+                self._prepare_episodes(batches[0]._replace(stream=Stream.EVALUATION), counts)
             for index, batch in enumerate(batches):
                 batch_start = time.perf_counter_ns()
                 scheduler, size = self._get_scheduler(batch), batch.seeds.size
@@ -226,12 +230,8 @@ class RolloutExecutor:
         """Rows of (offset + episode index, seconds, *record) for this rank's episodes."""
         last_time = read_clock()
         for start_index, stop_index in ranges:
-            self._problem_notes += self._problem.prepare_episodes(batch)
+            last_time += self._prepare_episodes(batch, counts)
             start_time = read_clock()
-            if batch.stream != Stream.SEARCH and not counts[PREPARATION_COUNT]:
-                # Each rank checks its environment once, so more ranks do not divide this time.
-                counts[PREPARATION_COUNT:] = 1, max(1e9 * (start_time - last_time), 0)
-                last_time = start_time
             records = self._supervisor.run_episodes(
                 batch, start_index, stop_index, moments, is_optional
             )
@@ -242,6 +242,18 @@ class RolloutExecutor:
             rows[:, EPISODE_SECONDS], last_time = (stop_time - last_time) / len(rows), stop_time
             scheduler.record_duration(len(rows), stop_time - start_time)
             yield rows
+
+    def _prepare_episodes(self, batch: Batch, counts: Ints) -> float:
+        """Return the seconds that were added to `counts`, which are no part of an episode."""
+        if batch.stream == Stream.SEARCH or counts[PREPARATION_COUNT]:
+            self._problem_notes += self._problem.prepare_episodes(batch)
+            return 0.0
+        # Each rank checks its environment once, so more ranks do not divide this time.
+        start_time = read_clock()
+        self._problem_notes += self._problem.prepare_episodes(batch)
+        seconds = max(read_clock() - start_time, 0.0)
+        counts[PREPARATION_COUNT:] = 1, 1e9 * seconds
+        return seconds
 
     def _note_first_skipped_error(self, results: Sequence[BatchResult]) -> None:
         if any(is_skipped(result.records).any() for result in results):

@@ -113,6 +113,7 @@ class EvaluationSchedule:
             generations - generation, (steps - env_steps) / (max_length * population.seeds.size)
         )
         progress = max(generation / generations, env_steps / steps)
+        progress *= not self._is_large_job  # each point would hold up all ranks
         return evaluation_count <= max(CURVE_POINTS * progress, CURVE_POINTS - min_generations_left)
 
     def record_generation(
@@ -125,7 +126,7 @@ class EvaluationSchedule:
         """Add a generation's costs. A step cost `relative_cost` times an exact-physics step."""
         state, step_count, probe_score = self.state, records["steps"].sum(), -math.inf
         if evaluation:
-            self._record_evaluation(evaluation, relative_cost)
+            self._record_evaluation(evaluation, records, relative_cost)
             if evaluation.plan.is_regular or evaluation.plan.is_probe:
                 probe_score = (evaluation.approximate or evaluation.exact).estimate.mean
         cost = step_count * relative_cost * (LOW_RANK_STEP_COST if population.low_rank else 1)
@@ -141,7 +142,9 @@ class EvaluationSchedule:
             threshold = get_near_target_score(target)
             state["is_near_target"][()] = probe_score >= threshold or (scores >= threshold).any()
 
-    def _record_evaluation(self, evaluation: Evaluation, relative_cost: float) -> None:
+    def _record_evaluation(
+        self, evaluation: Evaluation, search_records: Records, relative_cost: float
+    ) -> None:
         plan, exact, state = evaluation.plan, evaluation.exact, self.state
         steps_per_episode = exact.step_count / max(len(exact), 1)
         state["total_probe_cost"] += evaluation.confirmation_cost
@@ -151,7 +154,12 @@ class EvaluationSchedule:
             state["evaluation_cost"][()] = max(steps_per_episode * self._config.eval_episodes, 1)
             state["search_cost_since_evaluation"][()] = state["steps_since_evaluation"][()] = 0
         elif plan.is_probe:
-            approximate_cost = evaluation.approximate.step_count * relative_cost
+            step_counts = evaluation.approximate.records["steps"]
+            # On a large job, all ranks wait for the steps that outlast the search's episodes.
+            delay = self._is_large_job * (
+                step_counts.max(initial=0) - search_records["steps"].max()
+            )
+            approximate_cost = relative_cost * max(step_counts.sum(), delay * search_records.size)
             exact_cost = steps_per_episode * self.probe_episodes
             state["probe_cost"][()] = approximate_cost or exact_cost
             state["total_probe_cost"] += approximate_cost + exact_cost

@@ -15,7 +15,7 @@ from mpi_es.strategies.loading import is_auto
 
 # A job gets a further search only if each then has this multiple of the calibrated population.
 MIN_POPULATION_FACTOR = 4
-STEP_SIZE_NAMES = ("learning_rate", "max_speed")
+STEP_SIZE_NAMES = {"sigma", "learning_rate", "max_speed"}
 
 
 def adapt_to_rank_count(
@@ -76,10 +76,12 @@ def _choose_population(config: Config, default: int, rank_count: int) -> int:
 
 
 def _scale_steps(config: Config, factor: float, specified: Container[str]) -> Config:
-    """A more precise gradient allows longer steps, and the horizon must keep up with them."""
+    """A more precise gradient allows wider samples and longer steps, which the horizon follows."""
     values = dict(config.strategy_values)
-    if not any(name in specified for name in STEP_SIZE_NAMES):
-        for name in values.keys() & STEP_SIZE_NAMES:
+    # A strategy without a learning rate derives its step from the population itself.
+    if "learning_rate" in values and not any(name in specified for name in STEP_SIZE_NAMES):
+        adaptive_names = {"sigma"} if values.get("sigma_learning_rate") else set()
+        for name in values.keys() & STEP_SIZE_NAMES - adaptive_names:
             values[name] = round_significant(factor * values[name], 4)
     if "horizon_growth" not in specified:
         growth = round_significant(factor * config.horizon_growth, 4)

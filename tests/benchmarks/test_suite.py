@@ -99,9 +99,9 @@ def test_a_benchmark_can_model_any_layout(tmp_path):
 
 @pytest.mark.slow
 def test_a_run_for_many_ranks_is_modeled_on_one(tmp_path):
-    seconds = model_training("--env Pendulum-v1 --generations 3", 256, tmp_path)
+    values = model_training("--env Pendulum-v1 --generations 3", 256, tmp_path)
     assert mpi_es.load_run(tmp_path / "run").config["population"] * 8 >= 256
-    assert seconds[1] > seconds[256] > 0
+    assert 0 < values["seconds"] < values["cpu_seconds"] and 0 < values["utilization"] <= 1
 
 
 @pytest.mark.parametrize(
