@@ -12,8 +12,9 @@ IN_VENV = PATH="$(CURDIR)/.venv/bin:$$PATH"
 MPIRUN = $(IN_VENV) OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
     OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe mpirun
 PYTEST = $(IN_VENV) python -m pytest -n auto --maxprocesses 8 --dist worksteal
+BENCHMARKS = $(IN_VENV) python -m benchmarks
 
-.PHONY: run setup test test-slow test-nodes test-slurm lint peers
+.PHONY: run setup test test-slow test-nodes test-slurm lint peers benchmarks
 
 run: .venv/installed
 	$(MPIRUN) -n $(RANKS) python -m mpi_es $(ARGS)
@@ -40,6 +41,15 @@ lint: setup
 	.venv/bin/mypy
 
 peers: .venv/installed-baselines
+
+# The README's figures. The Go1 needs a clone of MuJoCo Menagerie in this directory.
+benchmarks: peers
+	$(BENCHMARKS) run time_against_ranks --only task=Hopper-v5,HalfCheetah-v5
+	$(BENCHMARKS) run time_to_target --only task=Hopper-v5,HalfCheetah-v5 method=mpi_es,envpool_ars
+	$(BENCHMARKS) run time_to_target --only task=Swimmer-v5 method=mpi_es,sb3_ars
+	$(BENCHMARKS) run inference_cost --only task=Pendulum-v1 width=1024
+	$(BENCHMARKS) run quadruped
+	$(BENCHMARKS) report
 
 .venv/bin/pip:
 	$(PYTHON) -m venv .venv

@@ -25,11 +25,10 @@ def adapt_to_rank_count(
     resolved = resolve_strategy(config, dim)
     if "population" in specified:
         return resolved, []
-    changes = {
-        "searches": _choose_search_count(config, rank_count),
-        "eval_episodes": _choose_evaluation_episodes(config, rank_count),
-    }
-    config = replace(config, **{name: x for name, x in changes.items() if name not in specified})
+    if "searches" not in specified:
+        config = replace(config, searches=_choose_search_count(config, rank_count))
+    if "eval_episodes" not in specified:
+        config = replace(config, eval_episodes=_choose_evaluation_episodes(config, rank_count))
     default = resolved.strategy_values["population"]
     population = _choose_population(config, default, rank_count)
     if population == default:
