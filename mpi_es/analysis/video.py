@@ -22,7 +22,7 @@ from mpi_es.policies.spaces import require_same_spaces
 from mpi_es.references import load_object
 from mpi_es.seeds import Stream, draw_episode_seeds
 from mpi_es.storage.reader import Run
-from mpi_es.tasks.environments import is_factory, make_environment, resolve_id
+from mpi_es.tasks.environments import is_factory, is_vector, make_environment, resolve_id
 
 DEFAULT_SECONDS = {".mp4": 20.0, ".gif": 6.0}
 DEFAULT_SIZES = {".mp4": 480, ".gif": 320}  # pixels on the longer side
@@ -56,7 +56,8 @@ def record_video(
     env_id = resolve_id(env_id) if env_id else run.tasks[0]
     # As in `eval`, the run's arguments apply only to the run's environments.
     arguments = parse(run.config).get("env_arg", {}) if env_id in run.tasks else {}
-    with closing(_make_rendering_environment(env_id, arguments)) as env:
+    num_envs = int(is_vector(env_id, run.config["rollout"] if env_id in run.tasks else "auto"))
+    with closing(_make_rendering_environment(env_id, arguments, num_envs)) as env:
         require_same_spaces(policy.policy_model, str(run.folder), env, env_id)
         update_camera = _configure_renderer(env, env_id, arguments, size, camera_name)
         step_rate = env.metadata.get("render_fps") or MAX_FRAME_RATES[suffix]
@@ -99,16 +100,18 @@ class RenderedEpisode:
             self.done = any(end_flags)
 
 
-def _make_rendering_environment(env_id: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
-    with closing(make_environment(env_id, arguments)) as env:
+def _make_rendering_environment(
+    env_id: str, arguments: Mapping[str, Any], num_envs: int
+) -> gymnasium.Env:
+    with closing(make_environment(env_id, arguments, num_envs)) as env:
         if "rgb_array" not in env.metadata.get("render_modes", ()):
             raise UserError(f"{env_id} cannot render frames. Give it the render mode 'rgb_array'.")
     if is_factory(env_id) and not _accepts_render_mode(load_object(env_id, "env")):
-        env = make_environment(env_id, arguments)
+        env = make_environment(env_id, arguments, num_envs)
         for part in _list_base_environments(env):
             part.render_mode = "rgb_array"
         return env
-    return make_environment(env_id, {**arguments, "render_mode": "rgb_array"})
+    return make_environment(env_id, {**arguments, "render_mode": "rgb_array"}, num_envs)
 
 
 def _list_base_environments(env: gymnasium.Env) -> list[gymnasium.Env]:

@@ -74,7 +74,8 @@ class RolloutExecutor:
         is_adaptive = on_error != "skip" and not episode_timeout
         max_claim_size = MAX_CLAIM_PARAMETERS // problem.dim if is_adaptive else block_size
         self._scheduler = WorkStealingScheduler(communicator, block_size, max_claim_size)
-        self._has_timeout, self._follows_search = bool(episode_timeout), False
+        self._has_timeout = bool(episode_timeout) and not problem.is_vector
+        self._follows_search = False
         # One allreduce sums the stop flags, the busy times, the note count, the ranks that have
         # prepared an evaluation and their time, the episode counts per rank and the moments. They
         # are integers, so the order of summation cannot change them.

@@ -45,7 +45,7 @@ def revalidate_scores(evaluator: Evaluator, search: Search) -> Procedure[str | N
         is_changed = bool((np.abs(samples - expected) > 1e-9 * np.abs(expected)).any())
     if all(_are_equal(array, saved.arrays[name]) for name, array in best.arrays.items()):
         evaluator.previous_launch_policy = None
-    if not is_changed:
+    if not (is_changed and evaluator.problem.is_repeatable):
         return None
 
     old_score = estimate_mean(expected).mean if not lacks_reference else best.score

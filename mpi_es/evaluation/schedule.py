@@ -19,8 +19,8 @@ MIN_INTERVAL, MAX_INTERVAL = 4, 30  # limits of that interval, in evaluation cos
 PROBED_MISMATCH_INTERVAL = 12  # near the target, probes compare the fidelity levels too
 TRACKING_INTERVAL_GROWTH = 0.05  # applies without MAX_INTERVAL if members' fitnesses are exact
 CURVE_POINTS, MAX_CURVE_COST_FACTOR = 20, 2  # the factor is relative to the search's cost
-# Low-rank members share a block's matrix products, which an evaluation's few episodes do not.
-LOW_RANK_STEP_COST = 1 / 8
+# A block shares its matrix products or simulator calls among more episodes than an evaluation.
+BLOCK_STEP_COST = 1 / 8
 # Probes and comparisons may cost these fractions of the search cost.
 PROBE_COST_FRACTION = 0.12
 COMPARISON_COST_FRACTION = 0.05
@@ -32,7 +32,7 @@ LARGE_JOB_PROBE_INTERVAL = 1.5  # in evaluation costs, where regular evaluations
 
 def is_large_job(config: Config) -> bool:
     """Return whether `config` has the default sizes of 64 or more ranks."""
-    if config.objective or config.perturbation_rank:
+    if config.objective or config.block_size:
         return False
     has_large_evaluation = config.eval_episodes * len(config.env) >= LARGE_JOB_EPISODES
     member_count = (config.population or 0) * config.searches
@@ -99,7 +99,7 @@ class EvaluationSchedule:
         self, population: Batch, generation: int, env_steps: int, evaluation_count: int
     ) -> bool:
         config, state = self._config, self.state
-        if evaluation_count >= CURVE_POINTS or config.eval_every or config.perturbation_rank:
+        if evaluation_count >= CURVE_POINTS or config.eval_every or config.block_size:
             return False
         curve_cost = (evaluation_count - 1) * state["evaluation_cost"]
         if curve_cost > MAX_CURVE_COST_FACTOR * state["search_cost"]:
@@ -129,7 +129,7 @@ class EvaluationSchedule:
             self._record_evaluation(evaluation, records, relative_cost)
             if evaluation.plan.is_regular or evaluation.plan.is_probe:
                 probe_score = (evaluation.approximate or evaluation.exact).estimate.mean
-        cost = step_count * relative_cost * (LOW_RANK_STEP_COST if population.low_rank else 1)
+        cost = step_count * relative_cost * (BLOCK_STEP_COST if self._config.block_size else 1)
         increment(state["search_cost"], cost)
         increment(state["search_cost_since_evaluation"], cost)
         increment(state["steps_since_evaluation"], step_count)

@@ -37,7 +37,10 @@ def require_memory(config: Config, dim: int, ranks_on_node: int) -> None:
     episode_bytes = EPISODE_BYTES * member_count * config.episodes_per_member
     if episode_bytes > state_bytes:
         advice = "a smaller --population or fewer --episodes"
-    rank_bytes, noise_bytes = state_bytes + episode_bytes, 4 * compute_block_size(dim)
+    block_bytes = 8 * dim * (config.block_size or 0)  # a vector environment's members
+    if block_bytes > state_bytes + episode_bytes:
+        advice = "a smaller --block-size"
+    rank_bytes, noise_bytes = state_bytes + episode_bytes + block_bytes, 4 * compute_block_size(dim)
     _require_bytes(config, dim, rank_bytes, noise_bytes, ranks_on_node, advice)
 
 

@@ -18,14 +18,14 @@ from mpi_es.planning.preset_files import has_own_policy
 from mpi_es.planning.pretrained import calibrate_sigma, get_module_settings, is_refinement
 from mpi_es.planning.setup import Setup
 from mpi_es.planning.strategy_choice import choose_strategy
+from mpi_es.planning.vector_settings import describe_idle_ranks, get_vector_settings
 from mpi_es.planning.warm_start import inherit_settings, load_saved_model, reduce_step_sizes
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.module_model import ModuleModel
 from mpi_es.policies.spaces import remove_text_entries
 from mpi_es.problems.base import Problem
-from mpi_es.problems.control import ControlProblem
 from mpi_es.problems.environment import Environment, open_environments
-from mpi_es.problems.factory import create_problem
+from mpi_es.problems.factory import create_problem, get_control_problem_class
 from mpi_es.problems.fidelity import get_fidelity_notes
 from mpi_es.problems.policy_model import create_policy_model
 from mpi_es.strategies.loading import is_auto
@@ -51,6 +51,8 @@ def resolve_setup(
         raise
     config = reduce_step_sizes(config, planner.fixed_names)
     notes = planner.notes + get_fidelity_notes(overrides, vars(config)) + strategy_notes
+    if problem.is_vector:
+        notes += describe_idle_ranks(config, rank_count)
     return Setup(config, problem, notes, tuple(planner.calibrated))
 
 
@@ -93,14 +95,20 @@ class Planner:
             self._choose_strategy(model)
             # The strategy selects a table of the preset, which may change the policy's settings.
             model = create_policy_model(self.get_config(), environments, saved_model, model)
-            self._implied |= get_low_rank_settings(self.get_config(), model)
+            config, is_vector = self.get_config(), environments[0].is_vector
+            if is_vector:  # its blocks do not depend on the kind of noise
+                config = replace(config, block_size=None)
+            self._implied |= get_low_rank_settings(config, model)
             with model.limit_threads():
                 self._implied |= get_module_settings(self._specified, model)
             self._check_blocks(environments, run_once)
             self._calibrate_auto(environments, run_once)
             config = self.get_config()
             model = create_policy_model(config, environments, saved_model, model)
-            return config, ControlProblem(config, environments, model)
+            if is_vector:
+                self._implied |= get_vector_settings(config, environments[0], self._specified)
+                config = self.get_config()
+            return config, get_control_problem_class(environments)(config, environments, model)
 
     def _choose_strategy(self, model: PolicyModel | None) -> None:
         algo = choose_strategy(self._specified, self.get_config(), model)

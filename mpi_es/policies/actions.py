@@ -79,23 +79,29 @@ def decode_action(head: np.ndarray, outputs: np.ndarray, action: Floats) -> None
 decode_action_kernel = kernel(decode_action, allocates=False)
 
 
-def create_action_reader(space: Space) -> Callable[[Floats], Any]:
-    """Return a function from a flat action to a new element of `space`."""
+def create_action_reader(space: Space, is_batch: bool = False) -> Callable[[Floats], Any]:
+    """Return a function from a flat action to a new element of `space`.
+
+    With `is_batch`, it takes one flat action per row, and returns a vector environment's actions.
+    """
     if isinstance(space, spaces.Dict | spaces.Tuple):
         subspaces = get_subspaces(space)
-        readers = [create_action_reader(subspace) for subspace in subspaces.values()]
+        readers = [create_action_reader(subspace, is_batch) for subspace in subspaces.values()]
         offsets = np.cumsum([len(create_action_head(s)) for s in subspaces.values()])[:-1]
 
         def read_action(flat: Floats) -> Any:
-            values = [read(x) for read, x in zip(readers, np.split(flat, offsets), strict=True)]
+            parts = np.split(flat, offsets, axis=-1)
+            values = [read(part) for read, part in zip(readers, parts, strict=True)]
             is_dict = isinstance(space, spaces.Dict)
             return dict(zip(subspaces, values, strict=True)) if is_dict else tuple(values)
 
         return read_action
+    shape, dtype = space.shape or (), space.dtype
+    if is_batch:
+        return lambda flat: flat.astype(dtype).reshape(len(flat), *shape)
     if isinstance(space, spaces.Discrete):
         scalar_type: Any = int if space.dtype == np.int64 else np.dtype(space.dtype).type
         return lambda flat: scalar_type(flat[0])
-    shape, dtype = space.shape or (), space.dtype
     if len(shape) == 1:
         return lambda flat: flat.astype(dtype)
     return lambda flat: flat.astype(dtype).reshape(shape)

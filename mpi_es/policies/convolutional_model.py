@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from mpi_es.arrays import Floats, State, nest_state
-from mpi_es.policies import images, spaces
+from mpi_es.policies import images, observation_batches, spaces
 from mpi_es.policies.module_model import ModuleModel
 
 
@@ -100,6 +100,17 @@ class ConvolutionalModel(ModuleModel):
             for keys, space, frame_format, _, target in self.entries
         }
         return writers.get(()) or spaces.create_entry_writer(self.observation_space, writers)
+
+    def create_batch_writer(self, flat: Floats) -> observation_batches.BatchWriter:
+        writers = {
+            keys: observation_batches.create_row_writer(
+                [images.create_frame_writer(space, frame_format, row) for row in flat[:, target]]
+            )
+            if frame_format
+            else observation_batches.create_array_writer(space, flat[:, target])
+            for keys, space, frame_format, _, target in self.entries
+        }
+        return observation_batches.combine_writers(self.observation_space, writers, len(flat))
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"frame_version": self.frame_version}

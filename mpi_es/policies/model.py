@@ -15,6 +15,7 @@ from mpi_es.errors import UserError
 from mpi_es.policies import spaces
 from mpi_es.policies.actions import create_action_head
 from mpi_es.policies.normaliser import CLIP
+from mpi_es.policies.observation_batches import BatchWriter, create_batch_writer
 
 Factory = Callable[[gymnasium.Space, gymnasium.Space], Any]  # of a user's torch.nn.Module
 MAX_THIN_SIDE, MAX_THIN_SIZE = 32, 2**15
@@ -96,9 +97,17 @@ class PolicyModel(ABC):
         """Return a function that writes a raw observation into `flat`."""
         return spaces.create_observation_writer(self.observation_space, flat)
 
+    def create_batch_writer(self, flat: Floats) -> BatchWriter:
+        """Return a function that writes raw observations into the rows of `flat`."""
+        return create_batch_writer(self.observation_space, flat)
+
     @abstractmethod
     def create_state(self, mean: Floats, scale: Floats) -> Any:
         """Return working memory. The caller updates `mean` and `scale` in place."""
+
+    def get_hidden_state(self, state: Any) -> Floats:
+        """With an `action_kernel`, return a view of what `state` carries to the next step."""
+        return np.zeros(0)
 
     @staticmethod
     @abstractmethod

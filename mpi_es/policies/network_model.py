@@ -76,6 +76,9 @@ class NetworkModel(PolicyModel):
         shape = sizes, self.bias, self.hidden_state_size
         return network.NetworkState(*shape, mean, scale, self.clip, self.action_head, activations)
 
+    def get_hidden_state(self, state: network.NetworkState) -> Floats:
+        return state.activations[: self.hidden_state_size]
+
     def describe(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return values | {"scores_moves": False}  # the run file's discriminator between models

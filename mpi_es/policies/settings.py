@@ -43,5 +43,7 @@ class PolicySettings(SettingsGroup):
         None, count(0, 1024), "rank of a weight matrix's noise (0: full; large policies: 1)"
     )
     block_size: int | None = setting(
-        None, count(1, 2**16), "episodes that a rank steps together, with low-rank perturbations"
+        None,
+        count(1, 2**16),
+        "episodes that a rank steps together, in a vector environment or with low-rank noise",
     )

@@ -26,7 +26,9 @@ class Problem(ABC):
     observation_size = 0
     metric_layout: MetricLayout = NO_METRICS  # final after `prepare`
     preferred_batch_size = 1  # episodes per `run_episodes` call below which efficiency drops
-    evaluates_in_blocks = False  # whether one policy's episodes also run as low-rank members
+    evaluates_in_blocks = False  # whether one policy's episodes also run in lockstep
+    is_vector = False  # whether the episodes of a block share one simulator, and so one timeout
+    is_repeatable = True  # False if `prepare` has found that seeds do not determine episodes
     fidelity_levels: Sequence[FidelityLevel] = (EXACT,)  # cheapest first; final after `prepare`
     step_limit: int | None = None  # of an episode, if the task defines one
     search_step_limit: int | None = None  # initial horizon of the search, if a task has no limit

@@ -30,6 +30,8 @@ class BlockConflict(Enum):
 def find_block_conflict(runner: TrialRunner) -> BlockConflict | None:
     """Run a trial episode alone, and again while another instance steps in between."""
     environment = runner.environment
+    if environment.is_vector:
+        return None  # one instance runs the whole block
     with suppress(UnsupportedTaskError):
         if not is_factory(environment.name) and create_simulator(environment.env):
             return None  # a compiled task's state is in its own arrays

@@ -9,10 +9,10 @@ import numpy as np
 from mpi_es.arrays import Float32s, Floats, Ints, Perturbation, Shapes, create_zero_perturbations
 from mpi_es.errors import UserError
 from mpi_es.problems.backends.base import Poll, SteppedEpisode
-from mpi_es.problems.backends.batched import run_block
+from mpi_es.problems.backends.batched import SeparateEpisodes, run_block
+from mpi_es.problems.backends.block_policies import create_block_policy
 from mpi_es.problems.batch import Batch
 from mpi_es.problems.environment import Environment
-from mpi_es.problems.records import METRICS
 
 
 @dataclass
@@ -36,7 +36,7 @@ class BlockRunner:
     ) -> Floats:
         """The range is one block."""
         indices = np.arange(start_index, stop_index)
-        members, task_indices, _ = np.unravel_index(indices, batch.seeds.shape)
+        task_indices = np.unravel_index(indices, batch.seeds.shape)[1]
         seeds = batch.seeds.flat[start_index:stop_index].tolist()
 
         def start_episode(row: int, *buffers: Floats) -> SteppedEpisode:
@@ -49,10 +49,11 @@ class BlockRunner:
             limit = environment.limit_horizon(batch.horizon, batch.truncation_limit)
             return environment.get_backend(task).step_episode(seeds[row], limit, *buffers)
 
-        first = self._environments[0]
-        model, record_size = first.policy_model, METRICS + first.metric_layout.size
+        model, layout = self._environments[0].policy_model, self._environments[0].metric_layout
+        policy = create_block_policy(model, batch, indices)
         try:
-            return run_block(model, batch, members, start_episode, moments, poll, record_size)
+            with SeparateEpisodes(model, layout, len(seeds)).start(start_episode, poll) as episodes:
+                return run_block(policy, episodes, moments, poll)
         except BaseException:  # it can leave state that `reset` does not clear
             with suppress(Exception):  # must not hide the original exception
                 self.close()

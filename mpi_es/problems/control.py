@@ -80,13 +80,9 @@ class ControlProblem(Problem):
 
     def _check_environments(self) -> list[str]:
         config, model, notes = self._config, self.policy_model, []
-        can_compile = config.rollout == "auto"
-        if can_compile and not (model.action_kernel or config.perturbation_rank):
-            can_compile = False
-            notes.append("the Gymnasium back end is used: the policy has no compiled kernel")
         runners = [TrialRunner(environment, config) for environment in self.environments]
         self._set_metric_layout(find_metrics(runners, config, self._collects_descriptors))
-        for environment, runner in zip(self.environments, runners, strict=True):
+        for environment in self.environments:
             if environment.has_unbounded_episodes:
                 notes.append(
                     f"{environment.name} has no step limit. Search episodes end after "
@@ -98,24 +94,34 @@ class ControlProblem(Problem):
                     f"the policy ignores the text in {environment.name}'s observations: "
                     + ", ".join(ignored)
                 )
-            if can_compile:
-                notes += select_backend(runner)
+        notes += self._select_backends(runners)
         if not self._collects_descriptors and any(map(may_report_success, self.environments)):
             self._set_metric_layout(self.metric_layout.add_success())
-        for runner in runners:
-            if not runner.environment.is_compiled:
-                notes += self._isolation.add_check(runner)
+        notes += self._check_repeatability(runners)
         if config.vary and self._checks_vary:
             for runner, randomizer in zip(runners, self._randomizers, strict=True):
                 require_effects(runner, randomizer)
-        names = {"compiled" if e.is_compiled else "Gymnasium" for e in self.environments}
-        self.backend_name = " and ".join(sorted(names))
         if config.cheap_substeps and self.backend_name == "compiled" and model.action_kernel:
             from mpi_es.tasks.mujoco.approximate import count_dynamics_evaluations
 
             exact_count = count_dynamics_evaluations(self.environments[0].env.unwrapped)
             self.fidelity_levels = create_fidelity_levels(config.to_dict(), exact_count)
         return notes
+
+    def _select_backends(self, runners: Sequence[TrialRunner]) -> list[str]:
+        config, notes = self._config, []
+        if config.rollout == "auto":
+            if self.policy_model.action_kernel or config.perturbation_rank:
+                notes = [note for runner in runners for note in select_backend(runner)]
+            else:
+                notes = ["the Gymnasium back end is used: the policy has no compiled kernel"]
+        names = {"compiled" if e.is_compiled else "Gymnasium" for e in self.environments}
+        self.backend_name = " and ".join(sorted(names))
+        return notes
+
+    def _check_repeatability(self, runners: Sequence[TrialRunner]) -> list[str]:
+        checked = [runner for runner in runners if not runner.environment.is_compiled]
+        return [note for runner in checked for note in self._isolation.add_check(runner)]
 
     def _set_metric_layout(self, layout: MetricLayout) -> None:
         self.metric_layout = layout

@@ -6,12 +6,13 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 
 from mpi_es.arrays import Floats
 from mpi_es.config.schema import Config
+from mpi_es.errors import UserError
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.spaces import require_same_spaces
 from mpi_es.problems.backends.base import NO_LIMIT, Episodes, Poll, RolloutBackend
@@ -24,10 +25,19 @@ from mpi_es.references import load_object
 from mpi_es.tasks import environments
 from mpi_es.tasks.compiled import UnsupportedTaskError, create_simulator
 from mpi_es.tasks.randomization import DomainRandomizer, ModelScaler
+from mpi_es.tasks.vector import FirstEnvironment, VectorSimulator
 
 Approximation = tuple[int, str] | None  # fidelity key and integrator; None is exact physics
-InstanceKey = tuple[tuple[tuple[str, float], ...], Approximation]  # with the sampled arguments
-_NOMINAL_KEY: InstanceKey = ((), None)
+
+
+class InstanceKey(NamedTuple):
+    sampled_arguments: tuple[tuple[str, float], ...] = ()
+    approximation: Approximation = None
+    size: int = 1  # of a vector environment
+
+
+_NOMINAL_KEY = InstanceKey()
+VECTOR_SIZE_COUNT = 4  # further open instances, since evaluations use smaller vector environments
 
 
 @dataclass
@@ -40,9 +50,15 @@ class _Instance:
 class Environment:
     policy_model: PolicyModel  # set before the first episode
 
-    def __init__(self, name: str, arguments: Mapping[str, Any], cache_size: int) -> None:
-        """Besides the nominal instance, up to `cache_size` modified ones stay open."""
-        self.name, self._arguments, self._cache_size = name, dict(arguments), cache_size
+    def __init__(
+        self, name: str, arguments: Mapping[str, Any], cache_size: int, is_vector: bool = False
+    ) -> None:
+        """Besides the nominal instance, up to `cache_size` modified ones stay open.
+
+        If it `is_vector`, each instance is a `FirstEnvironment`. Trials use it like any other.
+        """
+        self.name, self._arguments, self.is_vector = name, dict(arguments), is_vector
+        self._cache_size = cache_size + VECTOR_SIZE_COUNT * is_vector
         self._instances: OrderedDict[InstanceKey, _Instance] = OrderedDict()
         self.is_compiled = False
         self.metric_layout = NO_METRICS
@@ -52,6 +68,9 @@ class Environment:
         always_terminates = env.metadata.get("ends_by_itself")
         self.has_unbounded_episodes = self.step_limit is None and not always_terminates
         self._survival_bonus = environments.get_survival_bonus(env)
+        self.skips_finished_episodes = (
+            not isinstance(env, FirstEnvironment) or env.simulator.skips_finished_episodes
+        )
 
     @property
     def env(self) -> gymnasium.Env:
@@ -62,8 +81,9 @@ class Environment:
         env = self.env
         if environments.is_factory(self.name):
             return DomainRandomizer(env, load_object(self.name, "env"), self._arguments, ranges)
-        arguments = env.spec.kwargs if env.spec else {}
-        return DomainRandomizer(env, type(env.unwrapped), arguments, ranges)
+        base = env.simulator.env if isinstance(env, FirstEnvironment) else env
+        arguments = base.spec.kwargs if base.spec else {}
+        return DomainRandomizer(env, type(base.unwrapped), arguments, ranges)
 
     def get_survival_bonus(self, task: Task) -> float:
         return dict(task.sample.arguments).get("healthy_reward", self._survival_bonus)
@@ -120,6 +140,16 @@ class Environment:
         instance.scaler.apply(task.sample.factors)
         return instance.backend
 
+    def get_simulator(self, task: Task, size: int) -> VectorSimulator:
+        """Return the instance of a vector environment that has `size` sub-environments."""
+        key = _get_instance_key(task)._replace(size=size)
+        env = self._get_instance(key).env
+        assert isinstance(env, FirstEnvironment)
+        if env.simulator.is_usable:
+            return env.simulator
+        self._discard_instance(key)
+        return self.get_simulator(task, size)
+
     def create_compiled_backend(
         self, env: gymnasium.Env, approximation: Approximation = None
     ) -> CompiledBackend:
@@ -136,9 +166,7 @@ class Environment:
 
     def discard_instance(self, task: Task) -> None:
         """An exception can leave state that `reset` does not clear, so the instance is replaced."""
-        if instance := self._instances.pop(_get_instance_key(task), None):
-            with suppress(Exception):  # must not hide the original exception
-                instance.env.close()
+        self._discard_instance(_get_instance_key(task))
 
     def reopen(self) -> None:
         """Replace the instances of an environment that is not compiled by an unused one."""
@@ -150,6 +178,11 @@ class Environment:
         with ExitStack() as stack:  # closes the others even if one raises
             while self._instances:
                 stack.callback(self._instances.popitem()[1].env.close)
+
+    def _discard_instance(self, key: InstanceKey) -> None:
+        if instance := self._instances.pop(key, None):
+            with suppress(Exception):  # must not hide the original exception
+                instance.env.close()
 
     def _discard_backends(self) -> None:
         for instance in self._instances.values():
@@ -168,10 +201,11 @@ class Environment:
         return instances[key]
 
     def _make_env(self, key: InstanceKey) -> gymnasium.Env:
-        return environments.make_environment(self.name, self._arguments | dict(key[0]))
+        arguments = self._arguments | dict(key.sampled_arguments)
+        return environments.make_environment(self.name, arguments, key.size * self.is_vector)
 
     def _create_backend(self, env: gymnasium.Env, key: InstanceKey) -> RolloutBackend:
-        sampled_arguments, approximation = key
+        sampled_arguments, approximation, _ = key
         if sampled_arguments:
             keywords = " ".join(f"{name}={value:g}" for name, value in sampled_arguments)
             require_same_spaces(self.policy_model, self.name, env, f"its sample with {keywords}")
@@ -187,14 +221,18 @@ class Environment:
 @contextmanager
 def open_environments(config: Config) -> Iterator[list[Environment]]:
     """Yield a run's environments. They are closed only if the block raises."""
+    names = {environments.is_vector(name, config.rollout): name for name in config.env}
+    if len(names) > 1:
+        raise UserError(
+            f"{names[True]} is a vector environment, and {names[False]} is not. "
+            "Give --env environments of one kind."
+        )
+    arguments = config.env_arg, config.draws + 2, True in names
     with ExitStack() as stack:
-        yield [
-            stack.enter_context(closing(Environment(name, config.env_arg, config.draws + 2)))
-            for name in config.env
-        ]
+        yield [stack.enter_context(closing(Environment(name, *arguments))) for name in config.env]
         stack.pop_all()
 
 
 def _get_instance_key(task: Task) -> InstanceKey:
     approximation = (task.fidelity_key, task.integrator) if task.fidelity_key else None
-    return task.sample.arguments, approximation
+    return InstanceKey(task.sample.arguments, approximation)

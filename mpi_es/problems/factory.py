@@ -1,12 +1,15 @@
 """Selects the `Problem` implementation that a config describes."""
 
+from collections.abc import Sequence
+
 from mpi_es.config.schema import Config
 from mpi_es.policies.model import PolicyModel
 from mpi_es.problems.base import Problem
 from mpi_es.problems.control import ControlProblem
-from mpi_es.problems.environment import open_environments
+from mpi_es.problems.environment import Environment, open_environments
 from mpi_es.problems.objective import ObjectiveProblem
 from mpi_es.problems.policy_model import create_policy_model
+from mpi_es.problems.vector import VectorProblem
 
 
 def create_problem(
@@ -20,4 +23,9 @@ def create_problem(
         return ObjectiveProblem(config)
     with open_environments(config) as environments:
         model = create_policy_model(config, environments, saved_model)
-        return ControlProblem(config, environments, model, collects_descriptors, not is_resumed)
+        problem_class = get_control_problem_class(environments)
+        return problem_class(config, environments, model, collects_descriptors, not is_resumed)
+
+
+def get_control_problem_class(environments: Sequence[Environment]) -> type[ControlProblem]:
+    return VectorProblem if environments[0].is_vector else ControlProblem

@@ -22,7 +22,9 @@ class EnvironmentSettings(SettingsGroup):
     draws: int = setting(4, count(1, 10**4), "randomized environments per generation")
     aggregate: str = setting("mean", choice("mean", "worst"), "how environments and draws combine")
     rollout: str = setting(
-        "auto", choice("auto", "gymnasium"), "gymnasium disables the compiled back end"
+        "auto",
+        choice("auto", "gymnasium", "vector"),
+        "gymnasium disables the compiled back end; vector uses an id's vector_entry_point",
     )
 
 

@@ -9,11 +9,13 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs import registration
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from mpi_es.compat.ale_reset import avoid_rom_reloads
 from mpi_es.compat.mujoco_library import import_mujoco, silence_mujoco
 from mpi_es.errors import UserError, make_unknown_name_error
 from mpi_es.references import Reference, import_user_module, load_object
+from mpi_es.tasks.vector import FirstEnvironment, VectorSimulator
 
 _MUJOCO_LOAD_ERROR = re.compile(r"Error:|XML Error|XML parse error|ParseXML")  # of a ValueError
 
@@ -63,14 +65,26 @@ def get_reward_threshold(name: str) -> float | None:
     return None if is_factory(name) else _get_spec(name).reward_threshold
 
 
-def make_environment(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
-    """Call the factory, or `gymnasium.make`, with `arguments` as keywords."""
+def is_vector(name: str, rollout: str = "auto") -> bool:
+    """Return whether `name` denotes a vector environment, under the setting `rollout`."""
+    if rollout == "vector":
+        return True
+    if not is_factory(name):
+        return _get_spec(name).entry_point is None
+    with suppress(ValueError):  # some built-in callables have no signature
+        return "num_envs" in inspect.signature(load_object(name, "env")).parameters
+    return False
+
+
+def make_environment(name: str, arguments: Mapping[str, Any], num_envs: int = 0) -> gymnasium.Env:
+    """Call the factory, or `gymnasium.make`, with `arguments` as keywords.
+
+    With `num_envs`, make a vector environment of that size, and return it as a `FirstEnvironment`.
+    """
     try:
-        env = (
-            _call_factory(name, arguments)
-            if is_factory(name)
-            else _make_registered(name, arguments)
-        )
+        if num_envs:
+            return _make_vector(name, arguments, num_envs)
+        env = _make_single(name, arguments)
     except UserError:
         raise
     except gymnasium.error.DependencyNotInstalled as error:
@@ -104,6 +118,8 @@ def iterate_wrappers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
 
 def get_step_limit(env: gymnasium.Env) -> int | None:
     """Return the `TimeLimit` wrappers' limit, since a factory's environment may have no `spec`."""
+    if isinstance(env, FirstEnvironment):
+        return _get_vector_step_limit(env.simulator.env.unwrapped)
     time_limits = [w for w in iterate_wrappers(env) if isinstance(w, gymnasium.wrappers.TimeLimit)]
     return min((wrapper._max_episode_steps for wrapper in time_limits), default=None)
 
@@ -122,6 +138,46 @@ def has_persistent_box2d_world(env: gymnasium.Env) -> bool:
     return env.unwrapped.world is world  # type: ignore[attr-defined]
 
 
+def _get_vector_step_limit(env: Any) -> int | None:
+    if isinstance(env, SyncVectorEnv):
+        return get_step_limit(env.envs[0])
+    spec = env.get_attr("spec")[0] if isinstance(env, AsyncVectorEnv) else env.spec
+    owners = env, spec, getattr(spec, "config", None)  # the last is EnvPool's
+    limit = next(filter(None, (getattr(x, "max_episode_steps", None) for x in owners)), None)
+    return int(limit) if limit and limit < 2**31 - 1 else None  # EnvPool's value for no limit
+
+
+def _make_single(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
+    if not is_factory(name):
+        return _make_registered(name, arguments)
+    env = _call_factory(name, arguments)
+    if isinstance(env, VectorEnv):
+        raise UserError(
+            f"{name} returned a vector environment, and has no parameter num_envs. "
+            "Add that parameter, and create that many sub-environments."
+        )
+    if not isinstance(env, gymnasium.Env):
+        raise UserError(f"expected {name} to return a gymnasium.Env, got {type(env).__name__}.")
+    return env
+
+
+def _make_vector(name: str, arguments: Mapping[str, Any], num_envs: int) -> FirstEnvironment:
+    if "num_envs" in arguments:
+        raise UserError(
+            f"the run chooses num_envs for {name}. Replace --env-arg num_envs with --block-size."
+        )
+    if is_factory(name):
+        env = _call_factory(name, arguments, num_envs=num_envs)
+    elif (spec := _get_spec(name)).vector_entry_point:
+        env = gymnasium.make_vec(spec, num_envs, "vector_entry_point", **arguments)
+    else:
+        raise UserError(
+            f"{name} has no vector_entry_point. Remove --rollout vector, or give --env a factory "
+            "with a num_envs parameter."
+        )
+    return FirstEnvironment(VectorSimulator(env, name, num_envs))
+
+
 def _make_registered(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
     spec = _get_spec(name)
     if "mujoco" in str(spec.entry_point):
@@ -132,19 +188,15 @@ def _make_registered(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
         return gymnasium.make(spec.id, **{"disable_env_checker": True, **arguments})
 
 
-def _call_factory(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
-    factory = load_object(name, "env")
+def _call_factory(name: str, arguments: Mapping[str, Any], **size: int) -> Any:
+    factory, arguments = load_object(name, "env"), {**arguments, **size}
     try:
         with suppress(ValueError):  # some built-in callables have no signature
             inspect.signature(factory).bind(**arguments)
     except TypeError as error:
-        raise UserError(
-            f"cannot call {name} with {dict(arguments)}: {error}. Correct --env-arg."
-        ) from None
-    env = factory(**arguments)
-    if not isinstance(env, gymnasium.Env):
-        raise UserError(f"expected {name} to return a gymnasium.Env, got {type(env).__name__}.")
-    return env
+        fix = "Remove --rollout vector" if "'num_envs'" in str(error) else "Correct --env-arg"
+        raise UserError(f"cannot call {name} with {arguments}: {error}. {fix}.") from None
+    return factory(**arguments)
 
 
 def _require_numeric_arguments(env: gymnasium.Env, arguments: Mapping[str, Any]) -> None:
