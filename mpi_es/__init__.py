@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from mpi_es.analysis.api import Sweep as Sweep
     from mpi_es.analysis.api import load_sweep as load_sweep
     from mpi_es.analysis.api import plot_runs as plot_runs
+    from mpi_es.analysis.trained_module import load_module as load_module
     from mpi_es.callbacks.base import Callback as Callback
     from mpi_es.errors import UserError as UserError
     from mpi_es.jit import jitable as jitable
@@ -33,6 +34,7 @@ _EXPORT_MODULES = {
     "Sweep": "analysis.api",
     "UserError": "errors",
     "jitable": "jit",
+    "load_module": "analysis.trained_module",
     "load_policy": "storage.reader",
     "load_run": "storage.reader",
     "load_sweep": "analysis.api",

@@ -1,15 +1,16 @@
 """Users' Python objects, which a config and a run file hold by name only."""
 
 import importlib
+import inspect
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
 from mpi_es.errors import UserError, make_unknown_name_error
 
-OBJECT_SETTINGS = {"objective", "env", "algo", "policy"}
+OBJECT_SETTINGS = {"objective", "module", "env", "algo", "policy"}
 
 
 class Reference(str):
@@ -69,6 +70,17 @@ def load_object(name: str, setting: str) -> Any:
             raise make_unknown_name_error(f"name in {module_name}", attribute, choices)
         target = getattr(target, attribute)
     return target
+
+
+def find_signature_error(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str | None:
+    """Return why `function` cannot take these arguments, or None."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
+    except TypeError as error:
+        return str(error)
+    except ValueError:  # some built-in functions have no signature
+        pass
+    return None
 
 
 def import_user_module(module_name: str, full_name: str) -> ModuleType:

@@ -44,8 +44,12 @@ MUTABLE_ON_RESUME_SETTINGS = tuple(
 )
 OBJECTIVE_ONLY = tuple(get_fields(ObjectiveSettings))
 OBJECTIVE_PROBLEM = tuple(name for name in OBJECTIVE_ONLY if name != "start")
+NETWORK_ONLY = ("perturbation_rank", "block_size")  # of a policy, or of an objective's module
 ENVIRONMENT_ONLY = tuple(
-    get_fields(EnvironmentSettings, PolicySettings, EpisodeHeuristicSettings, FidelitySettings)
+    name
+    for group in (EnvironmentSettings, PolicySettings, EpisodeHeuristicSettings, FidelitySettings)
+    for name in get_fields(group)
+    if name not in NETWORK_ONLY
 )
 
 

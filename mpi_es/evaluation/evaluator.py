@@ -190,7 +190,8 @@ class Evaluator:
 
     def consider_members(self, population: Batch, records: Records, record: SearchRecord) -> None:
         """Make the best member the best policy if it is better. Its fitness is an exact score."""
-        if not self.is_deterministic_objective or self.reached_target:
+        # Low-rank members are never built, and a block rounds differently from a single call.
+        if not self.is_deterministic_objective or self.reached_target or self.config.module:
             return
         score = float(record["best_fitness"])
         if math.isfinite(score) and not score <= self.best.score:

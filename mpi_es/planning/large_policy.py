@@ -23,6 +23,7 @@ from mpi_es.strategies.settings import Values
 MIN_LARGE_DIM = 250_000  # see the measurement in docs/results.md
 MAX_DEFAULT_SIGMA, MAX_CNN_SIGMA = 0.02, 0.003
 IMAGE_HIDDEN = (512,)  # DQN's; a grid learns faster without a hidden dense layer
+MODULE_POPULATION, MODULE_BLOCK_SIZE = 32, 16
 CNN_MOMENTUM = 0.5  # with more, the mean can overshoot to a constant action
 
 
@@ -43,16 +44,20 @@ def get_image_settings(specified: Overrides, space: Space) -> Overrides:
 
 def get_low_rank_settings(config: Config, model: PolicyModel) -> Overrides:
     """Return the perturbations' matrix rank and what it implies, for the strategy of `config`."""
-    incompatibility = _find_low_rank_incompatibility(config)
-    if config.perturbation_rank and incompatibility:
-        raise UserError(f"--perturbation-rank {config.perturbation_rank} {incompatibility}.")
-    is_default = config.perturbation_rank is None and is_large_policy(config, model.dim)
-    if config.perturbation_rank or (is_default and not incompatibility):
+    if _uses_low_rank_noise(config, is_large_policy(config, model.dim)):
         is_image = is_image_space(model.observation_space)
         return {"perturbation_rank": 1} | _get_search_defaults(config, model.dim, is_image)
     if config.block_size:
         raise UserError("--block-size needs a --perturbation-rank of 1 or more. Remove it.")
     return {}
+
+
+def get_module_search_settings(config: Config) -> Overrides:
+    """Return the perturbations' matrix rank and the block size for `--module`."""
+    if (config.block_size or 1) > 1 and not config.vectorized:
+        raise UserError(f"--block-size {config.block_size} needs --vectorized. Remove it.")
+    implied = {"block_size": MODULE_BLOCK_SIZE * config.episodes if config.vectorized else 1}
+    return implied | ({"perturbation_rank": 1} if _uses_low_rank_noise(config, True) else {})
 
 
 def check_block_size(
@@ -74,6 +79,8 @@ def get_low_rank_defaults(config: Config, dim: int) -> Values:
     """Defaults that replace the strategy's own."""
     if not config.perturbation_rank:
         return {}
+    if config.module:
+        return _get_module_defaults(config, dim)
     specified = config.get_strategy_settings()
     # The noise in a layer's outputs grows with the root of its width, the fourth root of dim.
     is_cnn = config.policy == "cnn"
@@ -91,6 +98,17 @@ def get_low_rank_defaults(config: Config, dim: int) -> Values:
     return defaults
 
 
+def _get_module_defaults(config: Config, dim: int) -> Values:
+    defaults: Values = {"population": MODULE_POPULATION}
+    specified = config.get_strategy_settings()
+    values = load_strategy_class(config.algo).get_defaults(dim, specified) | specified
+    if "elite" in values:  # with few inputs per call, every pair is needed
+        defaults["elite"] = 1.0
+        if values["optimizer"] == "sgd":
+            defaults["learning_rate"] = values["sigma"]
+    return defaults
+
+
 def _get_search_defaults(config: Config, dim: int, is_image: bool) -> Overrides:
     if config.policy in DENSE_POLICIES:
         return {"block_size": 64 if dim >= MIN_WIDE_BLOCK_DIM else 16}
@@ -101,6 +119,15 @@ def _get_search_defaults(config: Config, dim: int, is_image: bool) -> Overrides:
             # Short episodes are cheap, but rank trained members poorly.
             defaults |= {"horizon": 200, "horizon_growth": 100.0}
     return defaults
+
+
+def _uses_low_rank_noise(config: Config, is_default: bool) -> bool:
+    """Raise if a specified --perturbation-rank does not suit the strategy."""
+    incompatibility = _find_low_rank_incompatibility(config)
+    if config.perturbation_rank and incompatibility:
+        raise UserError(f"--perturbation-rank {config.perturbation_rank} {incompatibility}.")
+    is_default = is_default and config.perturbation_rank is None and not incompatibility
+    return bool(config.perturbation_rank or is_default)
 
 
 def _find_low_rank_incompatibility(config: Config) -> str | None:

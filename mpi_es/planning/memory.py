@@ -14,15 +14,17 @@ from mpi_es.formats import format_gigabytes
 from mpi_es.planning.strategy_settings import estimate_strategy_memory, get_max_population
 from mpi_es.policies.settings import DENSE_POLICIES
 from mpi_es.problems.base import Problem
+from mpi_es.problems.module_objective import ModuleProblem
 from mpi_es.scheduling.portfolio import VARIANTS
 from mpi_es.search.strategy_factory import count_noise_values
 from mpi_es.strategies.loading import is_auto
 from mpi_es.strategies.noise import compute_block_size
+from mpi_es.strategies.optimizers import count_state_vectors
 
 EPISODE_BYTES = 200  # an episode's seed, its record, and the record's copies in the allgather
 PARAMETER_BYTES = 8 * 8  # the trainer's and the evaluator's copies of a parameter
-# The old and the new mean, a velocity, the best policy and an earlier launch's.
-SHARED_VECTOR_COUNT = 5
+SHARED_VECTOR_COUNT = 4  # the old and the new mean, the best policy and an earlier launch's
+STARTUP_VECTOR_COUNT = 3  # of a resume, while each rank still holds the factory's parameters
 BLOCK_BYTES = 4 * 4  # per member and noise value: its perturbations, a copy, and its activations
 AUTO_SEARCH_COUNT = 1 + len(VARIANTS)  # the leading search and one candidate of each variant
 PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
@@ -50,14 +52,24 @@ def require_shared_state_memory(
     """For a search with low-rank perturbations, whose vectors a node holds once per run."""
     assert config.block_size
     dim, noise_size = problem.dim, count_noise_values(config, problem)
-    vector_count = SHARED_VECTOR_COUNT + (config.strategy_values["optimizer"] == "adam")
+    values = config.strategy_values
+    vector_count = SHARED_VECTOR_COUNT + count_state_vectors(
+        values["optimizer"], values["momentum"]
+    )
     vector_count += bool(config.warm_start) + bool(config.smoothing)
     shared_bytes = 4 * (vector_count * dim + compute_block_size(noise_size))
     rank_bytes = BLOCK_BYTES * config.block_size * noise_size
     rank_bytes += 4 * dim * (config.policy not in DENSE_POLICIES)  # while a module is built
     rank_bytes += EPISODE_BYTES * get_max_population(config) * config.episodes_per_member
     advice = "fewer parameters" if shared_bytes > rank_bytes else "a smaller --block-size"
-    _require_bytes(config, dim, rank_bytes, shared_bytes, ranks_on_node, advice, runs_on_node)
+    phases, module_bytes = [(rank_bytes, shared_bytes)], 0
+    if isinstance(problem, ModuleProblem):
+        module_bytes, freed_bytes = problem.module_size
+        advice = "a smaller module, or freeze some of its parameters"
+        phases = [(rank_bytes + module_bytes - freed_bytes, shared_bytes)]
+        phases += [(module_bytes, 4 * STARTUP_VECTOR_COUNT * dim)]
+    for byte_counts in phases:
+        _require_bytes(config, dim, *byte_counts, ranks_on_node, advice, runs_on_node, module_bytes)
     limit = shutil.disk_usage(SHARED_MEMORY_DIRECTORY).total
     shared_bytes *= min(runs_on_node, ranks_on_node - runs_on_node)  # a run on one rank uses none
     if shared_bytes > limit:
@@ -76,9 +88,14 @@ def _require_bytes(
     ranks_on_node: int,
     advice: str,
     runs_on_node: int = 1,
+    module_bytes: int = 0,
 ) -> None:
+    """`rank_bytes` includes `module_bytes`, which this process may already hold."""
     subject = f"{config.algo} with {dim:,} parameters and {config.population:,} members needs"
-    base_bytes = _read_status_bytes("RssAnon")  # the interpreter, the libraries and the problem
+    if config.module:
+        subject = f"{config.module} has {dim:,} trainable parameters, and its search needs"
+    # This is the memory of the interpreter, the libraries and the problem.
+    base_bytes = max(_read_status_bytes("RssAnon") - module_bytes, 0)
     if config.perturbation_rank and ranks_on_node == 1:
         # A single rank that resumes already holds its shared vectors, in private memory.
         base_bytes = max(base_bytes - shared_bytes, 0)

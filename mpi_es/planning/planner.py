@@ -4,6 +4,7 @@ Each step adds settings that the user did not specify, and none revises an earli
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,7 +14,13 @@ from mpi_es.config.schema import Config
 from mpi_es.planning import resolver
 from mpi_es.planning.calibration import CALIBRATED_SETTINGS, calibrate_settings
 from mpi_es.planning.job_size import adapt_to_rank_count
-from mpi_es.planning.large_policy import check_block_size, get_image_settings, get_low_rank_settings
+from mpi_es.planning.large_policy import (
+    check_block_size,
+    get_image_settings,
+    get_low_rank_settings,
+    get_module_search_settings,
+)
+from mpi_es.planning.module_search import plan_module_search
 from mpi_es.planning.preset_files import has_own_policy
 from mpi_es.planning.pretrained import calibrate_sigma, get_module_settings, is_refinement
 from mpi_es.planning.setup import Setup
@@ -27,6 +34,7 @@ from mpi_es.problems.base import Problem
 from mpi_es.problems.environment import Environment, open_environments
 from mpi_es.problems.factory import create_problem, get_control_problem_class
 from mpi_es.problems.fidelity import get_fidelity_notes
+from mpi_es.problems.module_objective import ModuleProblem
 from mpi_es.problems.policy_model import create_policy_model
 from mpi_es.strategies.loading import is_auto
 from mpi_es.tasks.environments import get_reward_threshold, resolve_id
@@ -39,7 +47,9 @@ def resolve_setup(
     overrides: Overrides, rank_count: int = 1, run_once: RunOnce = lambda function: function()
 ) -> Setup:
     planner = Planner(overrides)
-    if planner.get_config().objective:
+    if planner.get_config().module:
+        config, problem = planner.plan_module(run_once)
+    elif planner.get_config().objective:
         config, problem = planner.plan_objective()
     else:
         config, problem = planner.plan_control_problem(run_once)
@@ -84,6 +94,21 @@ class Planner:
     def plan_objective(self) -> tuple[Config, Problem]:
         self._choose_strategy(None)
         return (config := self.get_config()), create_problem(config)
+
+    def plan_module(self, run_once: RunOnce) -> tuple[Config, Problem]:
+        self._choose_strategy(None)
+        self._implied |= get_module_search_settings(self.get_config())
+        with ExitStack() as cleanup:
+            problem = cleanup.enter_context(closing(ModuleProblem(self.get_config())))
+            plan = run_once(partial(plan_module_search, problem, self._specified))
+            self.notes += plan.notes
+            self.calibrated = plan.calibrated
+            self._implied |= plan.calibrated
+            self._specified = self._specified | plan.required
+            problem.config = self.get_config()
+            problem.tensor_shapes, problem.module_size = plan.tensor_shapes, plan.module_size
+            cleanup.pop_all()
+        return problem.config, problem
 
     def plan_control_problem(self, run_once: RunOnce) -> tuple[Config, Problem]:
         draft = self.get_config()

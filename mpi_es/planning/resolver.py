@@ -2,7 +2,13 @@
 
 from mpi_es.config.fields import format_flag
 from mpi_es.config.parsing import Overrides, merge_overrides
-from mpi_es.config.schema import ENVIRONMENT_ONLY, OBJECTIVE_ONLY, TERMINATION_SETTINGS, Config
+from mpi_es.config.schema import (
+    ENVIRONMENT_ONLY,
+    NETWORK_ONLY,
+    OBJECTIVE_ONLY,
+    TERMINATION_SETTINGS,
+    Config,
+)
 from mpi_es.config.values import match_name
 from mpi_es.errors import UserError
 from mpi_es.planning.preset_files import (
@@ -63,8 +69,17 @@ def _reject_contradictions(overrides: Overrides) -> None:
         if name in overrides:
             relation = "cannot be combined with" if is_objective else "needs"
             raise UserError(f"{format_flag(name)} {relation} --objective. Remove it.")
-    if is_objective and "dim" not in overrides:
-        raise UserError("--objective needs --dim, the length of the vector that it takes.")
+    if "module" in overrides:
+        for name in filter(overrides.get, ("start", "bounds", "integers")):
+            raise UserError(f"{format_flag(name)} cannot be combined with --module. Remove it.")
+    elif is_objective:
+        for name in filter(overrides.__contains__, NETWORK_ONLY):
+            raise UserError(
+                f"{format_flag(name)} cannot be combined with --objective, unless it has a "
+                "--module. Remove it."
+            )
+        if "dim" not in overrides:
+            raise UserError("--objective needs --dim, the length of the vector that it takes.")
     if overrides.get("start") and "warm_start" in overrides:
         raise UserError("--start and --warm-start both set the starting point. Remove one.")
     if overrides.get("integers") and overrides.get("smoothing"):

@@ -13,12 +13,15 @@ from mpi_es.strategies.auto import Auto
 from mpi_es.strategies.loading import is_auto
 
 GENERAL_ALGO = "nes"  # for the policies and the settings that `auto` does not support
+MODULE_ALGO = "ars"  # it steps along z-scores, and stores no vector but the mean
 
 
 def choose_strategy(specified: Overrides, draft: Config, model: PolicyModel | None) -> str:
     """`draft` has the preset's `algo` unless one is specified. An objective has no `model`."""
     if "algo" in specified and not is_auto(draft.algo):
         return draft.algo
+    if draft.module:
+        return MODULE_ALGO
     if model is None:
         return OBJECTIVE_DEFAULTS["algo"]
     if draft.perturbation_rank or is_large_policy(draft, model.dim):

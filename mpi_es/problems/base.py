@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mpi_es.arrays import Floats, Ints
+from mpi_es.arrays import Floats, Ints, Shapes
 from mpi_es.policies.model import PolicyModel
 from mpi_es.policies.normaliser import Normaliser
 from mpi_es.problems.backends.base import Poll
@@ -61,6 +61,17 @@ class Problem(ABC):
 
     def create_initial_parameters(self, rng: np.random.Generator) -> Floats:
         return np.zeros(self.dim)
+
+    @property
+    def tensor_shapes(self) -> Shapes:
+        """For low-rank perturbations, as in `PolicyModel`."""
+        assert self.policy_model
+        return self.policy_model.tensor_shapes
+
+    def write_initial_parameters(self, zeros: np.ndarray, rng: np.random.Generator) -> None:
+        """For low-rank perturbations, whose mean is written where the node holds it."""
+        assert self.policy_model
+        self.policy_model.write_initial_parameters(zeros, rng)
 
     def create_normaliser(self, input_weights: Sequence[float] | None = None) -> Normaliser:
         """By default, the `input_weights` are those of the run's config."""

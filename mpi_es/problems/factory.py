@@ -7,6 +7,7 @@ from mpi_es.policies.model import PolicyModel
 from mpi_es.problems.base import Problem
 from mpi_es.problems.control import ControlProblem
 from mpi_es.problems.environment import Environment, open_environments
+from mpi_es.problems.module_objective import ModuleProblem
 from mpi_es.problems.objective import ObjectiveProblem
 from mpi_es.problems.policy_model import create_policy_model
 from mpi_es.problems.vector import VectorProblem
@@ -19,6 +20,8 @@ def create_problem(
     saved_model: PolicyModel | None = None,
 ) -> Problem:
     """`saved_model` describes a saved policy that the problem must run as it was trained."""
+    if config.module:
+        return ModuleProblem(config)
     if config.objective:
         return ObjectiveProblem(config)
     with open_environments(config) as environments:

@@ -2,7 +2,7 @@
 
 import inspect
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,10 +13,21 @@ from mpi_es.arrays import Floats, Ints
 from mpi_es.config.schema import Config
 from mpi_es.errors import UserError
 from mpi_es.problems.backends.base import Poll
-from mpi_es.problems.backends.info import measure_info_sizes, read_objective_mapping
+from mpi_es.problems.backends.info import (
+    convert_to_numbers,
+    measure_info_sizes,
+    read_objective_mapping,
+)
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch
-from mpi_es.problems.metrics import SUCCESS_KEY, InfoSizes, create_layout, list_requested_names
+from mpi_es.problems.metrics import (
+    NO_METRICS,
+    SUCCESS_KEY,
+    InfoSizes,
+    MetricLayout,
+    create_layout,
+    list_requested_names,
+)
 from mpi_es.problems.records import METRICS, RETURN, STEPS
 from mpi_es.problems.trials import STARTUP_ERROR_NOTE, TIMEOUT_MARGIN_SECONDS, raise_after
 from mpi_es.references import load_object
@@ -49,10 +60,17 @@ class ObjectiveProblem(Problem):
         return self._space.get_default_start()
 
     def prepare(self) -> list[str]:
-        if names := list_requested_names(self._config):
-            sizes = self._find_metric_sizes()
-            layout = create_layout(names, sizes, f"the result of {self.names[0]}")
-            self.metric_layout = layout.add_success() if sizes.get(SUCCESS_KEY) == 1 else layout
+        rng = np.random.default_rng(0)
+
+        def call_near_start(attempt: int) -> Any:
+            start = self.create_initial_parameters(rng)
+            point = self._space.project(start + attempt * rng.normal(0, 0.1, self.dim))
+            x, seed = (
+                (point[None], np.array([attempt])) if self._is_vectorized else (point, attempt)
+            )
+            return self._function(x, seed=seed) if self._takes_seed else self._function(x)
+
+        self.metric_layout = find_metric_layout(self._config, call_near_start)
         return []
 
     def run_episodes(
@@ -68,28 +86,6 @@ class ObjectiveProblem(Problem):
         records[:, STEPS] = 1
         records[:, RETURN] = self._sign * evaluate(points, seeds, records[:, METRICS:])
         return records
-
-    def _find_metric_sizes(self) -> InfoSizes:
-        """Call the function at the start, and at random points while it gives no finite value."""
-        config, rng = self._config, np.random.default_rng(0)
-        start = self.create_initial_parameters(rng)
-        timeout = config.episode_timeout and config.episode_timeout + TIMEOUT_MARGIN_SECONDS
-        for attempt in range(MAX_TRIAL_CALLS):
-            point = self._space.project(start + attempt * rng.normal(0, 0.1, self.dim))
-            x, seed = (
-                (point[None], np.array([attempt])) if self._is_vectorized else (point, attempt)
-            )
-            try:
-                with raise_after(timeout):
-                    result = self._function(x, seed=seed) if self._takes_seed else self._function(x)
-            except Exception as error:
-                if config.on_error == "skip":
-                    continue
-                error.add_note(STARTUP_ERROR_NOTE)
-                raise
-            if isinstance(result, Mapping) or np.isfinite(self._convert_result(result, x)).all():
-                return measure_info_sizes(result)
-        return {}
 
     def _evaluate_rows(self, points: Floats, seeds: Ints, metrics: Floats) -> Floats:
         function, values = self._function, np.empty(len(points))
@@ -117,22 +113,48 @@ class ObjectiveProblem(Problem):
 
     def _convert_result(self, result: Any, x: Floats) -> Floats:
         """The function's `result` for a point or a matrix `x`, as one number per point."""
-        count, shape = len(x) if x.ndim == 2 else 1, None
-        with suppress(TypeError, ValueError, OverflowError):
-            array = np.asarray(result)
-            if array.size == count and (count == 1 or array.shape[0] == count):
-                if array.dtype.kind in "biuf":
-                    return array.ravel()
-                if array.dtype.kind == "O":  # such as a Fraction; None raises TypeError
-                    return np.array([float(value) for value in array.flat])
-            elif array.ndim:
-                shape = array.shape
-        actual = f"an array of shape {shape}" if shape else reprlib.repr(result)
+        count = len(x) if x.ndim == 2 else 1
         expected = f"one number per row, shape ({count},)" if x.ndim == 2 else "one number"
-        raise UserError(
-            f"the objective {self.names[0]} returned {actual} for x of shape {x.shape}. "
-            f"Return {expected}."
-        )
+        return convert_values(result, count, self.names[0], f"x of shape {x.shape}", expected)
+
+
+def convert_values(result: Any, count: int, name: str, inputs: str, expected: str) -> Floats:
+    """Return the objective's `result` as `count` numbers. The texts describe its call."""
+    shape = None
+    with suppress(TypeError, ValueError, OverflowError):
+        array = np.asarray(result)
+        if array.size == count and (count == 1 or array.shape[0] == count):
+            if array.dtype.kind in "biuf":
+                return array.ravel()
+            if array.dtype.kind == "O":  # such as a Fraction; None raises TypeError
+                return np.array([float(value) for value in array.flat])
+        elif array.ndim:
+            shape = array.shape
+    actual = f"an array of shape {shape}" if shape else reprlib.repr(result)
+    raise UserError(f"the objective {name} returned {actual} for {inputs}. Return {expected}.")
+
+
+def find_metric_layout(config: Config, call_function: Callable[[int], Any]) -> MetricLayout:
+    """Repeat `call_function(attempt)` until it returns a mapping or a finite value."""
+    if not (names := list_requested_names(config)):
+        return NO_METRICS
+    sizes: InfoSizes = {}
+    timeout = config.episode_timeout and config.episode_timeout + TIMEOUT_MARGIN_SECONDS
+    for attempt in range(MAX_TRIAL_CALLS):
+        try:
+            with raise_after(timeout):
+                result = call_function(attempt)
+        except Exception as error:
+            if config.on_error == "skip":
+                continue
+            error.add_note(STARTUP_ERROR_NOTE)
+            raise
+        values = convert_to_numbers(result)
+        if values is None or np.isfinite(values).all():
+            sizes = measure_info_sizes(result)
+            break
+    layout = create_layout(names, sizes, f"the result of {config.objective}")
+    return layout.add_success() if sizes.get(SUCCESS_KEY) == 1 else layout
 
 
 def _bind_arguments(name: str, arguments: dict[str, Any]) -> tuple[Callable[..., Any], bool]:

@@ -32,6 +32,9 @@ class ObjectiveSettings(SettingsGroup):
     objective: str | None = setting(
         None, text("MODULE:FUNCTION"), "optimize f(x) instead of an episode return"
     )
+    module: str | None = setting(
+        None, text("MODULE:FACTORY"), "search a torch.nn.Module, with the objective f(module, seed)"
+    )
     dim: int | None = setting(None, count(1), "length of x")
     start: tuple[float, ...] = setting(
         (),
@@ -44,7 +47,7 @@ class ObjectiveSettings(SettingsGroup):
     )
     integers: tuple[int, ...] = setting((), INDICES, "zero-based indices of integer coordinates")
     objective_arg: dict[str, Any] = setting({}, ARGUMENTS, "keyword arguments of the function")
-    vectorized: bool = setting(False, SWITCH, "the function maps a matrix to one value per row")
+    vectorized: bool = setting(False, SWITCH, "the function evaluates several members per call")
 
 
 class MetricSettings(SettingsGroup):

@@ -28,8 +28,8 @@ def create_strategy(config: Config, problem: Problem, origin: State, noise: Nois
 
 
 def create_noise_layout(config: Config, problem: Problem) -> NoiseLayout:
-    assert problem.policy_model and config.perturbation_rank
-    return NoiseLayout(problem.policy_model.tensor_shapes, config.perturbation_rank)
+    assert config.perturbation_rank
+    return NoiseLayout(problem.tensor_shapes, config.perturbation_rank)
 
 
 def count_noise_values(config: Config, problem: Problem) -> int:
@@ -43,9 +43,7 @@ def _create_low_rank_strategy(
     config: Config, problem: Problem, origin: State, noise: Noise
 ) -> Strategy:
     def write_initial_mean(mean: Float32s) -> None:
-        assert problem.policy_model
-        rng = create_generator(config.seed, Stream.WEIGHTS)
-        problem.policy_model.write_initial_parameters(mean, rng)
+        problem.write_initial_parameters(mean, create_generator(config.seed, Stream.WEIGHTS))
 
     def create_initial_mean() -> Float32s:
         if "parameters" in origin:

@@ -110,6 +110,11 @@ class Run:
         """Load the policy's architecture. Without `factory`, a user's module has only spaces."""
         from mpi_es.policies.factory import load_model
 
+        if "module" in self.config:
+            raise UserError(
+                f"{self.folder} searched a --module, so it has no policy. "
+                "Use mpi_es.load_module(directory, factory)."
+            )
         if "architecture" not in self.policy_attrs:
             raise UserError(
                 f"{self.folder} optimized an objective, so it has no policy. "

@@ -92,17 +92,21 @@ class LowRankStrategy(Strategy):
         optimizers.count_step(self.state)
         state = {k: create_view(x, True) if is_shared(x) else x for k, x in self.state.items()}
 
-        def write_step(chunk: Chunk) -> Float32s:
+        def compute_step(chunk: Chunk) -> Float32s:
             part_state = {name: x[chunk.part] if x.ndim else x for name, x in state.items()}
-            step = new_mean[chunk.part]
-            step[:] = optimizers.compute_step(part_state, settings, compute_gradient(chunk))
-            return step
+            step = optimizers.compute_step(part_state, settings, compute_gradient(chunk))
+            return step.astype(np.float32, copy=False)
 
-        speed = self._compute_norm(write_step)
-        factor = settings.max_speed / speed if speed > settings.max_speed > 0 else 1.0
+        def write_step(chunk: Chunk) -> Float32s:
+            new_mean[chunk.part] = compute_step(chunk)
+            return new_mean[chunk.part]
+
+        # Only a speed limit needs the whole step before any of it is applied.
+        speed = self._compute_norm(write_step) if settings.max_speed else 0.0
+        factor = settings.max_speed / speed if speed > settings.max_speed else 1.0
 
         def write_mean(chunk: Chunk) -> None:
-            step = factor * new_mean[chunk.part]
+            step = factor * new_mean[chunk.part] if settings.max_speed else compute_step(chunk)
             if "velocity" in state:
                 state["velocity"][chunk.part] = step
             new_mean[chunk.part] = old_mean[chunk.part]
@@ -136,7 +140,8 @@ class LowRankStrategy(Strategy):
         self.state = {name: np.zeros((), np.int64) for name in COUNTERS}  # frees the old vectors
         self.state["restarts"] = np.array(restart_count, np.int64)
         self.state["mean"] = self._create_initial_mean()
-        self.state |= optimizers.create_state(self.dim, self.settings, self._allocate_zeros)
+        if optimizers.count_state_vectors(self.settings.optimizer, self.settings.momentum):
+            self.state |= optimizers.create_state(self.dim, self.settings, self._allocate_zeros)
 
     def _allocate_zeros(self, size: int) -> Float32s:
         return create_view(self.noise.memory.allocate(size), writable=False)

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from mpi_es.arrays import Float32s, Floats, Ints, Perturbation, Shapes, split_range
 from mpi_es.strategies.population import NoisePopulation
@@ -59,12 +58,23 @@ class NoiseLayout:
         """Return a copy of a vector's noise, or of A / √r and B, each as (members, r, length)."""
         (shape, _, noise_index), rows = chunk
         starts = offsets + noise_index
-        windows = sliding_window_view(block, rows.stop - rows.start)
+        windows = _create_windows(block, rows.stop - rows.start)
         if len(shape) == 1:
             return (windows[starts + rows.start],)
         starts = starts[:, None] + sum(shape) * np.arange(self.rank)
-        right = sliding_window_view(block, shape[1])[starts + shape[0]]
+        right = _create_windows(block, shape[1])[starts + shape[0]]
         return windows[starts + rows.start] * self.rank**-0.5, right
+
+    def read_perturbations(
+        self, block: Float32s, offsets: Ints, scales: Floats
+    ) -> list[Perturbation]:
+        """Return the members' perturbation of each tensor, multiplied by their scales."""
+        perturbations = []
+        for tensor in self.tensors:
+            perturbation = self.read_noise(block, offsets, Chunk(tensor, slice(0, tensor.shape[0])))
+            perturbation[0].T[...] *= scales.astype(np.float32)
+            perturbations.append(perturbation)
+        return perturbations
 
     def sum_noise(self, block: Float32s, offsets: Ints, weights: Floats, chunk: Chunk) -> Float32s:
         """Return Σ wᵢEᵢ over one chunk as a flat array, without building any Eᵢ."""
@@ -91,14 +101,8 @@ class LowRankPopulation(NoisePopulation):
         self.mean, self._layout, self._block, self._scales = mean, layout, block, scales
 
     def get_perturbations(self, indices: Ints) -> list[Perturbation]:
-        """Return the members' perturbation of each tensor, multiplied by their scales."""
-        perturbations, scales = [], self._scales[indices].astype(np.float32)
-        for tensor in self._layout.tensors:
-            chunk = Chunk(tensor, slice(0, tensor.shape[0]))
-            perturbation = self._layout.read_noise(self._block, self.offsets[indices], chunk)
-            perturbation[0].T[...] *= scales
-            perturbations.append(perturbation)
-        return perturbations
+        offsets, scales = self.offsets[indices], self._scales[indices]
+        return self._layout.read_perturbations(self._block, offsets, scales)
 
     def build(self, indices: Ints) -> Floats:
         tensors = [
@@ -106,6 +110,12 @@ class LowRankPopulation(NoisePopulation):
             for x in self.get_perturbations(indices)
         ]
         return np.add(self.mean, np.hstack([x.reshape(len(x), -1) for x in tensors]), dtype=float)
+
+
+def _create_windows(block: Float32s, length: int) -> Float32s:
+    """Do `sliding_window_view` without its checks, which take a quarter of a large update."""
+    shape = len(block) - length + 1, length
+    return np.ndarray(shape, block.dtype, block, strides=block.strides * 2)
 
 
 def _stack_rows(factor: Float32s) -> Float32s:

@@ -55,6 +55,11 @@ def create_state(
     return {"velocity": allocate(dim)}
 
 
+def count_state_vectors(optimizer: str, momentum: float) -> int:
+    """Return the number of vectors that the optimizer needs from one step to the next."""
+    return 2 if optimizer == "adam" else int(momentum > 0)
+
+
 def apply_gradient(state: State, settings: StrategySettings, gradient: Floats) -> None:
     """Move the mean along `gradient`."""
     if settings.optimizer == "clipup":
@@ -78,6 +83,8 @@ def compute_step(state: State, settings: StrategySettings, gradient: np.ndarray)
         average, squares = state["gradient_average"], state["gradient_squares"]
         steps = int(state["adam_steps"])
         return _compute_adam_step(average, squares, gradient, float(rate), float(momentum), steps)
+    if "velocity" not in state:  # a low-rank search stores none without momentum
+        return rate * gradient
     velocity = state["velocity"]
     velocity *= momentum
     velocity += rate * gradient

@@ -12,6 +12,7 @@ from mpi_es.search.search import Search
 
 # Consecutive generations of equal fitnesses: during a launch, and at its end if all were so.
 FLAT_GENERATIONS, MIN_FLAT_GENERATIONS = 100, 10
+MODULE_FLAT_GENERATIONS = 5, 2  # the same for --module, whose generations are expensive
 
 
 class Diagnostics:
@@ -20,6 +21,12 @@ class Diagnostics:
         self._reported: set[str] = set()
         self._failed_count = self._timed_out_count = 0  # in this launch
         self._generation_count = self._flat_count = 0
+        self._has_module = bool(scheduler.evaluated_search.config.module)
+        self._flat_limit, self._final_flat_limit = (
+            MODULE_FLAT_GENERATIONS
+            if self._has_module
+            else (FLAT_GENERATIONS, MIN_FLAT_GENERATIONS)
+        )
 
     def check_resume(self, termination_reason: str | None) -> None:
         if self._scheduler.has_converged:
@@ -51,7 +58,7 @@ class Diagnostics:
         self._record = record
         self._generation_count += 1
         self._flat_count = self._flat_count + 1 if self._scheduler.is_flat else 0
-        if self._flat_count == FLAT_GENERATIONS:
+        if self._flat_count == self._flat_limit:
             self._report_flat_fitness()
         if 2 * self._counts[Status.DIVERGED] > sum(self._counts):
             self._report(
@@ -79,7 +86,7 @@ class Diagnostics:
             self._report(*self._scheduler.notes.pop(0))
 
     def check_launch(self) -> None:
-        if self._flat_count == self._generation_count >= MIN_FLAT_GENERATIONS:
+        if self._flat_count == self._generation_count >= self._final_flat_limit:
             self._report_flat_fitness()
         failed, timed_out = self._failed_count, self._timed_out_count
         if failed or timed_out:
@@ -91,11 +98,13 @@ class Diagnostics:
     def _report_flat_fitness(self) -> None:
         best, worst = self._record["best_fitness"], self._record["worst_fitness"]
         fitness = format_score(self._sign * best) if best == worst else "the fitness of its seed"
+        remedy = "give the problem a reward that small changes affect"
+        if self._has_module:
+            remedy = "give the function partial credit, or more or easier inputs"
         self._report(
             "flat",
             f"fitness has been flat for {self._flat_count} generations: every member has "
-            f"{fitness}. Unless that is the optimum, raise "
-            "--sigma, or give the problem a reward that small changes affect",
+            f"{fitness}. Unless that is the optimum, raise --sigma, or {remedy}",
         )
 
     def _report(self, kind: str, text: str) -> None:

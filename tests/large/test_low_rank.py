@@ -70,7 +70,10 @@ def test_updates_in_chunks_equal_the_dense_update(shapes, rank, variant, optimiz
             strategy.tell(fitness)
             assert np.array_equal(previous, snapshot)
             for name, array in expected.items():
-                np.testing.assert_allclose(strategy.state[name], array, 1e-4, 1e-5, err_msg=name)
+                if name != "velocity" or strategy.settings.momentum:  # otherwise none is stored
+                    np.testing.assert_allclose(
+                        strategy.state[name], array, 1e-4, 1e-5, err_msg=name
+                    )
 
 
 def test_flat_and_invalid_generations_keep_the_mean_until_the_limit():

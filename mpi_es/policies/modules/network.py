@@ -44,7 +44,7 @@ class ModuleNetwork:
         self.spec, self._tracker = spec, InitializationTracker()
         with seed_global_generators(spec.seed), use_one_thread():
             with self._tracker:
-                original = _call_factory(spec)
+                original = call_factory(spec.name, spec.create_module)
             self._original_parameters = [weakref.ref(x) for x in original.parameters()]
             self.state_size: int = getattr(original, "state_size", 0)
             self.module = self._isolate_module(original)
@@ -186,18 +186,18 @@ class ModuleNetwork:
             )
 
 
-def _call_factory(spec: ModuleSpec) -> nn.Module:
+def call_factory(name: str, create_module: Callable[[], nn.Module]) -> nn.Module:
     try:
-        module = spec.create_module()
+        module = create_module()
     except RuntimeError as error:
         if "can't allocate memory" not in str(error):  # PyTorch has no exception type for this
             raise
         raise UserError(
-            f"{spec.name} needs more memory than is free on this node. Use fewer parameters."
+            f"{name} needs more memory than is free on this node. Use fewer parameters."
         ) from None
     if not isinstance(module, nn.Module):
         raise UserError(
-            f"expected {spec.name} to return a torch.nn.Module, got {type(module).__name__}."
+            f"expected {name} to return a torch.nn.Module, got {type(module).__name__}."
         )
     return module
 
