@@ -15,15 +15,16 @@ import mpi_es
 from benchmarks.harness import Fields, vector_simulators
 from benchmarks.harness.tables import compute_median, format_markdown, format_number, group_rows
 from mpi_es.callbacks.base import Record, Training
+from mpi_es.policies.settings import DEFAULT_HIDDEN
 
 # Every other setting has its default.
 COMMANDS = [
-    ("cartpole", "steps=10000000"),
-    ("cartpole", "steps=5000000 policy=mlp"),
-    ("lunar_lander", "steps=1500000"),
-    ("reacher", "steps=3000000"),
-    ("pong", "steps=100000"),
-    ("quadrotors", "steps=5000000"),
+    ("cartpole", "steps=12000000"),
+    ("cartpole", "steps=4000000 policy=mlp"),
+    ("lunar_lander", "steps=1200000"),
+    ("reacher", "steps=2500000"),
+    ("pong", "steps=50000"),
+    ("quadrotors", "steps=8000000"),
     ("quadrotors", "steps=5000000 policy=mlp population=1024"),
 ]
 CASES = [{"task": task, "settings": settings, "seed": 100} for task, settings in COMMANDS]
@@ -72,12 +73,17 @@ class CostRecorder(mpi_es.Callback):
         return env
 
     def on_start(self, training: Training) -> None:
-        from benchmarks.baselines.vector_loops import run_bare_loop, run_evotorch
+        from benchmarks.baselines import vector_loops
 
         model, config = training.problem.policy_model, training.config
-        self.loops["bare"] = ReferenceLoop(run_bare_loop(self._factory, config.block_size, model))
+        networks = {"bare": vector_loops.create_shared_network(model)}
+        if config.policy == "mlp" and config.hidden == DEFAULT_HIDDEN["mlp"]:
+            networks["members"] = vector_loops.create_member_networks(model, config.block_size)
+        for name, network in networks.items():
+            env = self._factory(config.block_size)
+            self.loops[name] = ReferenceLoop(vector_loops.run_bare_loop(env, network))
         if self._task == "quadrotors":
-            generations = run_evotorch(self._factory, config.population, model)
+            generations = vector_loops.run_evotorch(self._factory, config.population, model)
             self.loops["evotorch"] = ReferenceLoop(generations)
         self.creation_seconds = self.reset_seconds = self.row_count = 0
         self._start_seconds = time.process_time()
@@ -93,10 +99,12 @@ class CostRecorder(mpi_es.Callback):
 
 
 def measure_case(case: Fields, directory: Path) -> Fields:
+    warm_up = {"env": vector_simulators.create_cartpole, "generations": 2, "quiet": True}
+    mpi_es.train(warm_up, out=directory / "warm-up")  # This fills the compile cache.
     recorder = CostRecorder(case["task"])
     settings = dict(text.split("=") for text in shlex.split(case["settings"]))
     settings |= {"env": recorder.create_env, "seed": case["seed"], "quiet": True}
-    run = mpi_es.train(settings, callbacks=recorder, out=directory)
+    run = mpi_es.train(settings, callbacks=recorder, out=directory / "run")
     search_steps = int(run.attrs["env_steps"])
     evaluation_steps = run.history["evaluation_steps"].sum() + run.attrs["final_evaluation_steps"]
     values = {f"{name}_us": 1e6 * x.seconds / x.step_count for name, x in recorder.loops.items()}
@@ -116,11 +124,11 @@ def format_table(rows: list[Fields]) -> str:
     for (task, settings), runs in group_rows(rows, "task", "settings").items():
         get_median = functools.partial(compute_median, runs)
         bare, cells = get_median("bare_us"), []
-        for field in ("training_us", "search_step_us", "evotorch_us"):
+        for field in ("training_us", "search_step_us", "members_us", "evotorch_us"):
             cost = field in runs[0] and get_median(field)
             cells.append(f"{format_number(cost)} ({bare / cost:.0%})" if cost else "")
         fractions = [f"{get_median(x):.0%}" for x in ("running_fraction", "reset_fraction")]
         flags = " ".join(f"--{text.replace('=', ' ')}" for text in settings.split())
         lines.append([task, f"`{flags}`", bare, *cells, *fractions, get_median("score")])
-    header = ["task", "flags", "bare loop", "training", "per search step", "EvoTorch"]
-    return format_markdown([*header, "running rows", "resets", "score"], lines)
+    costs = ["bare loop", "training", "per search step", "network per row", "EvoTorch"]
+    return format_markdown(["task", "flags", *costs, "running rows", "resets", "score"], lines)

@@ -56,7 +56,8 @@ def record_video(
     env_id = resolve_id(env_id) if env_id else run.tasks[0]
     # As in `eval`, the run's arguments apply only to the run's environments.
     arguments = parse(run.config).get("env_arg", {}) if env_id in run.tasks else {}
-    num_envs = int(is_vector(env_id, run.config["rollout"] if env_id in run.tasks else "auto"))
+    rollout = run.config.get("rollout", "auto") if env_id in run.tasks else "auto"
+    num_envs = int(is_vector(env_id, rollout))
     with closing(_make_rendering_environment(env_id, arguments, num_envs)) as env:
         require_same_spaces(policy.policy_model, str(run.folder), env, env_id)
         update_camera = _configure_renderer(env, env_id, arguments, size, camera_name)

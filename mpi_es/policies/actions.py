@@ -98,7 +98,8 @@ def create_action_reader(space: Space, is_batch: bool = False) -> Callable[[Floa
         return read_action
     shape, dtype = space.shape or (), space.dtype
     if is_batch:
-        return lambda flat: flat.astype(dtype).reshape(len(flat), *shape)
+        batch_shape = (-1, *shape)
+        return lambda flat: flat.astype(dtype).reshape(batch_shape)
     if isinstance(space, spaces.Discrete):
         scalar_type: Any = int if space.dtype == np.int64 else np.dtype(space.dtype).type
         return lambda flat: scalar_type(flat[0])

@@ -86,6 +86,13 @@ def create_frame_writer(
     is_bytes = space.dtype in BYTE_DTYPES
     pixels = np.zeros(math.prod(frame_format.source_shape), np.uint8 if is_bytes else np.float64)
     write_pixels = create_observation_writer(space, pixels)
+    if frame_format.source_shape == (*frame_format.shape, 1):  # nothing to average or mix
+
+        def write_scaled_frame(observation: Any) -> None:
+            write_pixels(observation)
+            _scale_pixels(pixels, frame_format.mixing.item(), flat)
+
+        return write_scaled_frame
     plane_count, height = frame_format.source_shape[:2]
     rows = pixels.reshape(plane_count, height, -1)
     frame = flat.reshape(plane_count, -1, *frame_format.shape[1:])
@@ -128,6 +135,12 @@ def _has_channels_first(shape: tuple[int, ...], version: int) -> bool:
         return first_ratio > last_ratio
     # Channels usually come last, so a longer first axis needs more evidence.
     return last > 3 and (first != middle == last or first_ratio > 2 * last_ratio)
+
+
+@kernel
+def _scale_pixels(pixels: np.ndarray, factor: float, frame: Floats) -> None:
+    for i in range(np.uint64(len(pixels))):
+        frame[i] = factor * pixels[i]
 
 
 @kernel

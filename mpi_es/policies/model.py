@@ -93,6 +93,10 @@ class PolicyModel(ABC):
         """Return the members' networks, given one perturbation per entry of `tensor_shapes`."""
         raise NotImplementedError
 
+    def create_dense_block(self, members: np.ndarray) -> MemberBlock | None:
+        """Return the networks of one parameter vector per row, if the model has such a block."""
+        return None
+
     def create_observation_writer(self, flat: Floats) -> Callable[[Any], None]:
         """Return a function that writes a raw observation into `flat`."""
         return spaces.create_observation_writer(self.observation_space, flat)

@@ -136,6 +136,12 @@ class ModuleModel(PolicyModel):
         self._network.release_initial_parameters()
         return ModuleBlock(self._network, mean, perturbations, not self._vmap_incompatibility)
 
+    def create_dense_block(self, members: np.ndarray) -> MemberBlock:
+        """Each member is the zero vector, with its parameters as full-rank noise."""
+        bounds = np.cumsum([math.prod(shape) for shape in self.tensor_shapes])[:-1]
+        parts = np.split(members.astype(np.float32), bounds, axis=1)
+        return self.create_block(np.zeros(self.dim, np.float32), [(part,) for part in parts])
+
     def describe(self) -> dict[str, Any]:
         names = "kind", "hidden", "bias", "observation_space", "action_space", "seed"
         return {name: getattr(self, name) for name in names} | {"scores_moves": False}

@@ -9,6 +9,7 @@ import numpy as np
 
 from mpi_es.arrays import Float32s, Floats, Perturbation, Shapes, State, split_range
 from mpi_es.policies import network
+from mpi_es.policies.dense_block import DenseBlock
 from mpi_es.policies.model import PolicyModel, get_noise_shape
 from mpi_es.policies.network_block import NetworkBlock
 from mpi_es.policies.normaliser import CLIP
@@ -69,6 +70,9 @@ class NetworkModel(PolicyModel):
 
     def create_block(self, mean: Float32s, perturbations: list[Perturbation]) -> NetworkBlock:
         return NetworkBlock(self.split_layers(mean), perturbations, self.hidden_state_size)
+
+    def create_dense_block(self, members: np.ndarray) -> DenseBlock:
+        return DenseBlock(members, self.layer_sizes, self.bias, self.hidden_state_size)
 
     def create_state(self, mean: Floats, scale: Floats) -> network.NetworkState:
         sizes = np.array(self.layer_sizes, np.int64)

@@ -47,16 +47,18 @@ def normalise(
 ) -> None:
     """Write the normalised `observation`, within ±`clip`, to `out`, and add it to `sums`."""
     size = np.uint64(len(observation))  # unsigned indices need no check for wraparound
-    for i in range(size):
+    valid_count = np.uint64(0)
+    for i in range(size):  # outliers are counted afterwards, so that this loop vectorises
         deviation = observation[i] - mean[i]
-        value = deviation * scale[i]
-        if abs(deviation) < MAX_DEVIATION:
-            sums[i] += deviation
-            sums[size + i] += deviation * deviation
-        else:
-            sums[size + size + i] += 1
-            value = 0.0 if math.isnan(value) else value
-        out[i] = min(max(value, -clip), clip)
+        value, is_valid = deviation * scale[i], abs(deviation) < MAX_DEVIATION
+        deviation = deviation if is_valid else 0.0
+        sums[i] += deviation
+        sums[size + i] += deviation * deviation
+        valid_count += np.uint64(is_valid)
+        out[i] = min(max(0.0 if math.isnan(value) else value, -clip), clip)
+    if valid_count < size:
+        for i in range(size):
+            sums[size + size + i] += not abs(observation[i] - mean[i]) < MAX_DEVIATION
     update_sample(sums[3 * len(observation) :], out, CLIP)
 
 

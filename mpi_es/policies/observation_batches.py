@@ -1,7 +1,5 @@
 """Writes a vector environment's observations into a matrix, with one flat observation per row."""
 
-import functools
-import operator
 import reprlib
 from collections.abc import Callable
 from typing import Any
@@ -27,19 +25,23 @@ def create_batch_writer(space: Space, flat: Floats) -> BatchWriter:
 
 def combine_writers(space: Space, writers: dict[Keys, BatchWriter], row_count: int) -> BatchWriter:
     """Return a writer that checks the shape of each entry, and passes it to its own writer."""
-    entries = [(keys, x.shape or (), writers[keys]) for keys, x in get_leaf_spaces(space).items()]
+    leaves = get_leaf_spaces(space).items()
+    entries = [(keys, (row_count, *(x.shape or ())), writers[keys]) for keys, x in leaves]
 
     def write_entries(observations: Any, rows: Ints) -> None:
         for keys, shape, write_entry in entries:
             try:
-                array = functools.reduce(operator.getitem, keys, observations)
+                array = observations
+                for key in keys:
+                    array = array[key]
             except (LookupError, TypeError):
                 array = None
-            if getattr(array, "shape", None) not in ((row_count, *shape), (len(rows), *shape)):
-                actual = f"shape {array.shape}" if hasattr(array, "shape") else reprlib.repr(array)
+            actual_shape = getattr(array, "shape", None)
+            if actual_shape != shape and actual_shape != (len(rows), *shape[1:]):
+                actual = reprlib.repr(array) if actual_shape is None else f"shape {actual_shape}"
                 raise UserError(
                     f"expected {format_keys(('observations', *keys))} of shape "
-                    f"{(row_count, *shape)} from {row_count} sub-environments, got {actual}. "
+                    f"{shape} from {row_count} sub-environments, got {actual}. "
                     "Return one row each, as `single_observation_space` describes."
                 )
             write_entry(array, rows)

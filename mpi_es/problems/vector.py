@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from mpi_es.arrays import Floats, Ints
 from mpi_es.config.schema import Config
@@ -25,7 +26,7 @@ from mpi_es.tasks.vector import VectorSimulator
 # A simulator that ignores seeds may give every new instance the same sequence of episodes. This
 # many resets at the start of that sequence are reserved for held-out episodes.
 RESERVED_RESET_COUNT = 16
-IMAGE_BLOCK_SIZE, SKIPPING_BLOCK_SIZE, ARRAY_BLOCK_SIZE, MAX_ARRAY_BLOCK_SIZE = 32, 64, 128, 1024
+PYTHON_BLOCK_SIZE, IMAGE_BLOCK_SIZE, DEFAULT_BLOCK_SIZE, MAX_ARRAY_BLOCK_SIZE = 16, 32, 128, 1024
 MAX_BLOCK_PARAMETERS = 2**25  # of the members that a block builds
 
 
@@ -153,12 +154,13 @@ def choose_block_size(environment: Environment, episode_count: int | None = None
     A simulator that computes on whole arrays takes almost as long for few rows as for many. Any
     other one takes time per row, so smaller blocks cost little, and keep more ranks busy.
     """
-    model = environment.policy_model
-    if is_image_space(model.observation_space):
+    model, simulator = environment.policy_model, environment.get_simulator(Task(0), 1)
+    if isinstance(simulator.env.unwrapped, SyncVectorEnv | AsyncVectorEnv):
+        size = PYTHON_BLOCK_SIZE
+    elif is_image_space(model.observation_space):
         size = IMAGE_BLOCK_SIZE
-    elif environment.skips_finished_episodes:
-        size = SKIPPING_BLOCK_SIZE
+    elif episode_count and not simulator.steps_subsets:
+        size = min(MAX_ARRAY_BLOCK_SIZE, max(MAX_BLOCK_PARAMETERS // model.dim, DEFAULT_BLOCK_SIZE))
     else:
-        size = MAX_ARRAY_BLOCK_SIZE if episode_count else ARRAY_BLOCK_SIZE
-    size = min(size, max(MAX_BLOCK_PARAMETERS // model.dim, SKIPPING_BLOCK_SIZE))
+        size = DEFAULT_BLOCK_SIZE
     return math.ceil(episode_count / math.ceil(episode_count / size)) if episode_count else size

@@ -23,24 +23,24 @@ MASK_TRIAL_STEPS = 5  # enough for an observation to differ from that of a reset
 
 
 def find_vector_traits(runner: TrialRunner) -> VectorTraits:
-    with runner.limit_time(episode_count=7):
-        return runner.run_check(partial(_run_trials, runner.environment)) or VectorTraits()
+    return runner.run_check(partial(_run_trials, runner)) or VectorTraits()
 
 
-def _run_trials(environment: Environment, seed: int) -> VectorTraits:
-    resets_rows = not environment.get_simulator(Task(0), TRIAL_SIZE).has_autoreset
-    resets_rows = resets_rows and _accepts_reset_mask(environment, seed)
+def _run_trials(runner: TrialRunner, seed: int) -> VectorTraits:
+    with runner.limit_time(episode_count=1):
+        resets_rows = _needs_reset_mask(runner.environment, seed)
     for convert_seeds in (np.ndarray.tolist, np.copy):
         traits = VectorTraits(convert_seeds, True, resets_rows)
         with suppress(Exception):  # any error that the seeds did not cause is raised below
-            if _is_repeatable(environment, traits, seed):
+            if _is_repeatable(runner, traits, seed):
                 return traits
     traits = VectorTraits(get_first_seed, False, resets_rows)
-    return traits._replace(is_repeatable=_is_repeatable(environment, traits, seed))
+    return traits._replace(is_repeatable=_is_repeatable(runner, traits, seed))
 
 
-def _is_repeatable(environment: Environment, traits: VectorTraits, seed: int) -> bool:
+def _is_repeatable(runner: TrialRunner, traits: VectorTraits, seed: int) -> bool:
     """Run the same block twice, and compare its records and its observations' moments."""
+    environment = runner.environment
     model, indices = environment.policy_model, np.arange(TRIAL_SIZE)
     trial = create_trial_episodes(model, (seed + indices).tolist(), TRIAL_STEPS)
     seeds, normaliser = trial.seeds.reshape(1, 1, -1), (trial.mean, trial.scale)
@@ -52,13 +52,14 @@ def _is_repeatable(environment: Environment, traits: VectorTraits, seed: int) ->
         arguments = simulator, traits, batch, indices, moments
         return run_vector_block(environment, *arguments, lambda: None).tobytes() + moments.tobytes()
 
-    return run_trial() == run_trial()
+    with runner.limit_time(episode_count=2):
+        return run_trial() == run_trial()
 
 
-def _accepts_reset_mask(environment: Environment, seed: int) -> bool:
-    """Return whether a reset of the second sub-environment leaves the first one as it was."""
+def _needs_reset_mask(environment: Environment, seed: int) -> bool:
+    """Return whether finished rows need a reset, and such a reset leaves other rows unchanged."""
     model, simulator = environment.policy_model, environment.get_simulator(Task(0), TRIAL_SIZE)
-    if simulator.skips_finished_episodes:
+    if simulator.has_autoreset or simulator.skips_finished_episodes:
         return False
     rows, limit = np.arange(TRIAL_SIZE), (MASK_TRIAL_STEPS, Status.COMPLETED)
     layout = environment.metric_layout

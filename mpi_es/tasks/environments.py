@@ -172,7 +172,7 @@ def _make_vector(name: str, arguments: Mapping[str, Any], num_envs: int) -> Firs
         env = gymnasium.make_vec(spec, num_envs, "vector_entry_point", **arguments)
     else:
         raise UserError(
-            f"{name} has no vector_entry_point. Remove --rollout vector, or give --env a factory "
+            f"{name} has no vector_entry_point. Use --rollout auto, or give --env a factory "
             "with a num_envs parameter."
         )
     return FirstEnvironment(VectorSimulator(env, name, num_envs))
@@ -194,7 +194,7 @@ def _call_factory(name: str, arguments: Mapping[str, Any], **size: int) -> Any:
         with suppress(ValueError):  # some built-in callables have no signature
             inspect.signature(factory).bind(**arguments)
     except TypeError as error:
-        fix = "Remove --rollout vector" if "'num_envs'" in str(error) else "Correct --env-arg"
+        fix = "Use --rollout auto" if "'num_envs'" in str(error) else "Correct --env-arg"
         raise UserError(f"cannot call {name} with {arguments}: {error}. {fix}.") from None
     return factory(**arguments)
 

@@ -6,27 +6,24 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from mpi_es.arrays import Floats, Ints
+from mpi_es.arrays import Ints
 from mpi_es.errors import UserError
 from mpi_es.tasks.vector_info import convert_to_numpy, read_info_entry
 
 _STEP_RESULT = "5 values (observations, rewards, terminations, truncations, info)"
 
 
-class VectorStep(NamedTuple):
-    """One entry per stepped sub-environment."""
-
-    observations: Any  # an array, or a dict or tuple of arrays
-    rewards: Floats
-    is_done: np.ndarray
-    info: Mapping[str, Any]
+# (observations, rewards, terminations, truncations, info), with a row per stepped sub-environment.
+# The observations are an array, or a dict or tuple of arrays.
+VectorStep = tuple[Any, np.ndarray, np.ndarray, np.ndarray, Mapping[str, Any]]
+_REWARD_TYPES, _FLAG_TYPES = (np.float64, np.float32), (np.bool_,)  # any other becomes the first
 
 
 class VectorSimulator:
@@ -49,9 +46,9 @@ class VectorSimulator:
 
     def reset(self, seed: Any) -> Any:
         """Reset every sub-environment, and return the observations."""
-        # Gymnasium 1.4's JAX environments keep these flags, and would autoreset in the next step.
-        if hasattr(getattr(base := self.env.unwrapped, "prev_done", None), "__array_namespace__"):
-            base.prev_done = base.prev_done != base.prev_done
+        jax_module, base = sys.modules.get("gymnasium.envs.functional_jax_env"), self.env.unwrapped
+        if jax_module and isinstance(base, jax_module.FunctionalJaxVectorEnv):
+            base.prev_done &= False  # its `reset` keeps these flags, which cause an autoreset
         self.reset_count += 1
         with warnings.catch_warnings():  # the run has its own note on ignored seeds
             warnings.filterwarnings("ignore", "EnvPool seeds are fixed")
@@ -67,17 +64,18 @@ class VectorSimulator:
         self.is_usable = False
         result = self.env.step(actions) if rows is None else self.env.step(actions, env_id=rows)
         self.is_usable = True
-        if not isinstance(result, tuple | list) or len(result) != 5:
+        try:
+            observations, rewards, terminations, truncations, info = result
+        except (TypeError, ValueError):
             actual = f"{len(result)} values" if isinstance(result, tuple) else reprlib.repr(result)
-            raise self._make_error("step", _STEP_RESULT, actual)
-        observations, rewards, terminations, truncations, info = result
-        count = self.size if rows is None else len(rows)
-        return VectorStep(
-            map_arrays(convert_to_numpy, observations),
-            self._read_column("rewards", rewards, count, np.float64),
-            self._read_column("terminations", terminations, count, np.bool_)
-            | self._read_column("truncations", truncations, count, np.bool_),
-            info if isinstance(info, dict | Mapping) else {},
+            raise self._make_error("step", _STEP_RESULT, actual) from None
+        shape = (self.size if rows is None else len(rows),)
+        return (
+            _convert_observations(observations),
+            self._read_column("rewards", rewards, shape, _REWARD_TYPES),
+            self._read_column("terminations", terminations, shape, _FLAG_TYPES),
+            self._read_column("truncations", truncations, shape, _FLAG_TYPES),
+            info if type(info) is dict or isinstance(info, Mapping) else {},
         )
 
     def _call_reset(self, **arguments: Any) -> Any:
@@ -88,14 +86,18 @@ class VectorSimulator:
         if not (is_pair and isinstance(result[1], Mapping | None)):
             raise self._make_error("reset", "(observations, info)", reprlib.repr(result))
         self._convert_actions = _find_array_converter(result[0])
-        return map_arrays(convert_to_numpy, result[0])
+        return _convert_observations(result[0])
 
-    def _read_column(self, name: str, values: Any, count: int, dtype: type) -> np.ndarray:
-        array = convert_to_numpy(values)
-        if array.size != count or array.dtype.kind in "OSU":
-            actual = reprlib.repr(values) if array.size == count else f"shape {array.shape}"
-            raise self._make_error("step", f"{name} of shape ({count},)", actual)
-        return array.astype(dtype, copy=False).ravel()
+    def _read_column(
+        self, name: str, values: Any, shape: tuple[int], dtypes: tuple[type, ...]
+    ) -> np.ndarray:
+        array = values if type(values) is np.ndarray else convert_to_numpy(values)
+        if array.shape == shape and array.dtype.type in dtypes:
+            return array
+        if (array.size,) != shape or array.dtype.kind in "OSU":
+            actual = reprlib.repr(values) if (array.size,) == shape else f"shape {array.shape}"
+            raise self._make_error("step", f"{name} of shape {shape}", actual)
+        return array.astype(dtypes[0]).ravel()
 
     def _make_error(self, method: str, expected: str, actual: str) -> UserError:
         return UserError(
@@ -119,12 +121,13 @@ class FirstEnvironment(gymnasium.Env):
         space, size = self.action_space, self.simulator.size
         buffer: Any = create_empty_array(space, size)
         actions = concatenate(space, [action] * size, buffer)
-        observations, rewards, is_done, info = self.simulator.step(actions)
+        observations, rewards, terminations, truncations, info = self.simulator.step(actions)
+        is_done = terminations | truncations
         keys = [*info, *(final if isinstance(final := info.get("final_info"), Mapping) else ())]
-        entries = {key: read_info_entry(info, key, is_done) for key in keys if key[:1] != "_"}
+        entries = {key: read_info_entry(info, key, is_done) for key in keys if str(key)[:1] != "_"}
         first_info = {key: x.values[0] for key, x in entries.items() if x and x.is_present[0]}
         observation = map_arrays(self._get_first_row, observations)
-        return observation, rewards[0], is_done[0], False, first_info
+        return observation, rewards[0], terminations[0], truncations[0], first_info
 
     def render(self) -> Any:
         if self.simulator.env.render_mode != "rgb_array":
@@ -148,7 +151,7 @@ class FirstEnvironment(gymnasium.Env):
 
 def map_arrays(function: Callable[[Any], Any], batch: Any) -> Any:
     """Apply `function` to each array of a batch, which may be a nested dict or tuple."""
-    if type(batch) is np.ndarray:
+    if hasattr(batch, "ndim") and not hasattr(batch, "items"):  # faster than the checks below
         return function(batch)
     if isinstance(batch, tuple):
         is_text = all(isinstance(x, str) for x in batch)  # Gymnasium batches strings as a tuple
@@ -156,6 +159,10 @@ def map_arrays(function: Callable[[Any], Any], batch: Any) -> Any:
     if isinstance(batch, Mapping):
         return {key: map_arrays(function, x) for key, x in batch.items()}
     return function(batch)
+
+
+def _convert_observations(batch: Any) -> Any:
+    return batch if type(batch) is np.ndarray else map_arrays(convert_to_numpy, batch)
 
 
 def _find_array_converter(observations: Any) -> Callable[[np.ndarray], Any] | None:

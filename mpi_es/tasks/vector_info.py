@@ -17,9 +17,10 @@ def convert_to_numpy(array: Any) -> np.ndarray:
     """Convert a list, or an array of NumPy, JAX or PyTorch on any device."""
     if not hasattr(array, "detach"):
         return np.asarray(array)
-    if array.element_size() < 4 and array.is_floating_point():  # NumPy has no bfloat16
-        array = array.float()
-    return array.numpy(force=True)
+    try:
+        return array.numpy()  # several times faster than the general conversion
+    except (TypeError, RuntimeError):  # it has a gradient, is on a GPU, or is bfloat16
+        return (array.double() if array.is_floating_point() else array).numpy(force=True)
 
 
 def read_info_entry(info: Mapping[str, Any], key: str, is_done: np.ndarray) -> InfoEntry | None:

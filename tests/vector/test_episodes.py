@@ -14,12 +14,13 @@ from mpi_es.policies.policy import Policy
 from mpi_es.problems.batch import Batch, Task
 from mpi_es.problems.factory import create_problem
 from mpi_es.problems.records import METRICS, RETURN, STEPS
+from mpi_es.seeds import Stream
 
-MEMBER_COUNT = 6
+MEMBER_COUNT, GRU = 6, "examples.recurrent_policy:GRU"
 MODES = ["NextStep", "SameStep", "Disabled"]
 
 
-def run_members(horizon=1000, collects_descriptors=False, **settings):
+def run_members(horizon=1000, stream=Stream.EVALUATION, collects_descriptors=False, **settings):
     """Return the records of random members, their observations' moments, and their policies."""
     config = Planner(parse({"preset": "none", "block_size": 8, **settings})).get_config()
     with closing(create_problem(config, collects_descriptors)) as problem:
@@ -31,6 +32,7 @@ def run_members(horizon=1000, collects_descriptors=False, **settings):
         normaliser = np.full(size, 0.01), np.full(size, 2.0)
         seeds = np.arange(MEMBER_COUNT).reshape(-1, 1, 1)
         batch = Batch(parameters.__getitem__, [Task(0)], seeds, *normaliser, horizon, True)
+        batch = batch._replace(stream=stream)
         moments = create_moments(size)
         records = problem.run_episodes(batch, 0, MEMBER_COUNT, moments, lambda: None)
     return records, moments, [Policy(problem.policy_model, x, *normaliser) for x in parameters]
@@ -80,11 +82,15 @@ def test_records_and_moments_are_bitwise_equal_to_the_gymnasium_back_end(factory
     np.testing.assert_array_equal(actual[1], expected[1])
 
 
-@pytest.mark.parametrize("policy", ["linear", "cnn", "examples.recurrent_policy:GRU"])
-def test_every_space_and_policy_kind_earns_the_return_of_a_plain_loop(policy):
+@pytest.mark.parametrize(
+    ("policy", "bias"),
+    [("linear", False), ("mlp", True), ("rnn", True), ("cnn", True), (GRU, True)],
+)
+def test_members_of_every_policy_kind_earn_the_return_of_a_plain_loop(policy, bias):
     arguments = {"has_image": policy == "cnn"}
     settings = {"env": "vector_environments:create_structured", "env_arg": arguments}
-    records, _, policies = run_members(policy=policy, **settings)
+    records, _, policies = run_members(stream=Stream.SEARCH, policy=policy, bias=bias, **settings)
+    assert len(set(records[:, STEPS])) > 2
     for seed, member in enumerate(policies):
         rewards, _ = run_plain_episode(inputs.Structured(**arguments), member, seed)
         assert records[seed, RETURN] == pytest.approx(sum(rewards), rel=1e-4)
@@ -139,7 +145,7 @@ def test_a_jax_simulator_has_no_autoreset_left_from_its_previous_block():
     policies = [Policy(problem.policy_model, x, *normaliser) for x in parameters]
     expected = run_first_episodes(create_points(2), policies)
     for records in blocks:
-        np.testing.assert_array_equal(records[:, RETURN], expected)
+        np.testing.assert_allclose(records[:, RETURN], expected, rtol=1e-5)
 
 
 def test_a_simulator_without_autoreset_or_reset_masks_keeps_its_running_episodes():

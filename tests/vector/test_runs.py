@@ -8,6 +8,8 @@ import pytest
 import vector_environments as inputs
 
 import mpi_es
+from mpi_es.config.parsing import parse
+from mpi_es.planning.planner import resolve_setup
 from tests.training.support import assert_bitwise_equal
 
 CARTPOLE = ("--env", "CartPole-v1", "--rollout", "vector")
@@ -62,15 +64,24 @@ def test_a_search_learns_and_resumes_bitwise(settings, tmp_path):
         ("--env vector_environments:Targets --population 200 --ranks 3", 200, 200),
         ("--env vector_environments:Targets --population 1500", 750, 1500),
         ("--env vector_environments:Targets --block-size 32", 32, 32),
-        ("--env vector_environments:Pool --population 256", 64, 256),
-        ("--env vector_environments:Pool --episodes 2", 64, 32),
-        ("--env vector_environments:create_structured --env-arg has_image=true", 32, 128),
+        ("--env vector_environments:Pool --population 256", 128, 256),
+        ("--env vector_environments:Pool --episodes 2", 128, 64),
+        ("--env vector_environments:create_structured --env-arg has_image=true", 16, 128),
+        ("--env vector_environments:create_sync --population 40", 14, 40),
     ],
 )
 def test_the_default_population_fills_one_block_per_rank(cli, flags, block_size, population):
     code, out, err = cli("config", *flags.split())
     assert code == 0, err
     assert f"block_size = {block_size}\n" in out and f"population = {population}\n" in out
+
+
+def test_ranks_without_a_block_get_a_note():
+    overrides = parse({"env": inputs.Targets, "population": 200})
+    for rank_count, is_noted in ((1, False), (3, True)):
+        setup = resolve_setup(overrides, rank_count)
+        setup.problem.close()
+        assert any("only 1 of 3 ranks busy" in note for note in setup.notes) == is_noted
 
 
 def test_ignored_seeds_are_noted_once_and_scores_are_held_out(cli, monkeypatch):
@@ -120,9 +131,12 @@ def test_an_episode_timeout_keeps_the_blocks(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("Pendulum-v1 --rollout vector", "Pendulum-v1 has no vector_entry_point. Remove --rollout"),
+        (
+            "Pendulum-v1 --rollout vector",
+            "Pendulum-v1 has no vector_entry_point. Use --rollout auto",
+        ),
         ("V:create_without_size", "has no parameter num_envs. Add that parameter"),
-        ("V:create_without_size --rollout vector", "'num_envs'. Remove --rollout vector"),
+        ("V:create_without_size --rollout vector", "'num_envs'. Use --rollout auto"),
         ("V:create_plain", "to return a gymnasium.vector.VectorEnv, since it is called with"),
         ("V:Targets --env-arg num_envs=8", "Replace --env-arg num_envs with --block-size"),
         ("V:Targets --env-arg colour=1", "unexpected keyword argument 'colour'"),

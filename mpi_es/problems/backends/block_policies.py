@@ -1,7 +1,6 @@
 """The policies of a block: one call computes the actions of all its running episodes."""
 
 import functools
-import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -13,6 +12,7 @@ from mpi_es.policies.actions import decode_action
 from mpi_es.policies.model import MemberBlock, PolicyModel
 from mpi_es.policies.normaliser import create_sums, normalise
 from mpi_es.problems.batch import Batch
+from mpi_es.seeds import Stream
 
 
 class BlockPolicy(ABC):
@@ -32,19 +32,17 @@ def create_block_policy(model: PolicyModel, batch: Batch, indices: Ints) -> Bloc
     if batch.low_rank is not None:
         perturbations = batch.low_rank.get_perturbations(indices // batch.seeds[0].size)
         block = model.create_block(batch.low_rank.mean, perturbations)
-        return SharedProductPolicy(model, batch, block, len(indices))
+        return MatrixPolicy(model, batch, block, len(indices))
     parameters, member_rows = batch.build_parameters(indices[0], indices[-1] + 1)
     member_rows = member_rows[indices - indices[0]]
-    if model.action_kernel:
-        return CompiledPolicy(model, batch, parameters, member_rows)
-    # A module's member is the zero vector, with its parameters as full-rank noise.
-    bounds = np.cumsum([math.prod(shape) for shape in model.tensor_shapes])[:-1]
-    parts = np.split(parameters.astype(np.float32)[member_rows], bounds, axis=1)
-    block = model.create_block(np.zeros(model.dim, np.float32), [(part,) for part in parts])
-    return SharedProductPolicy(model, batch, block, len(indices))
+    # A score must be that of the saved policy, so only the search trades precision for speed.
+    uses_float32 = batch.stream == Stream.SEARCH or not model.action_kernel
+    if uses_float32 and (dense_block := model.create_dense_block(parameters[member_rows])):
+        return MatrixPolicy(model, batch, dense_block, len(indices))
+    return CompiledPolicy(model, batch, parameters, member_rows)
 
 
-class SharedProductPolicy(BlockPolicy):
+class MatrixPolicy(BlockPolicy):
     """Runs a `MemberBlock`, in float32.
 
     A matrix product's rounding depends on its shape. The shape here depends only on which of the
@@ -67,7 +65,7 @@ class SharedProductPolicy(BlockPolicy):
 
 
 class CompiledPolicy(BlockPolicy):
-    """Members that share no weights. Each action is bitwise equal to that of `load_policy`."""
+    """Calls the model's `compute_action` for each row, as `load_policy` does."""
 
     def __init__(
         self, model: PolicyModel, batch: Batch, parameters: Floats, member_rows: Ints

@@ -46,7 +46,7 @@ class VectorEpisodes:
         limit: StepLimit,
     ) -> None:
         self._simulator, self._resets_rows = simulator, traits.resets_rows
-        self._step_count, (self._horizon, self._horizon_status) = 0, map(int, limit)
+        self._step_count, self._limit = 0, tuple(map(int, limit))
         size, head = simulator.size, model.action_head
         self.observations = np.zeros((size, model.observation_size))
         # A sub-environment that cannot be skipped needs a valid action, even without an episode.
@@ -66,13 +66,15 @@ class VectorEpisodes:
             indices = self._indices[: len(rows)]  # of `rows` in the result
         else:
             result, indices = simulator.step(self._read_actions(self.actions)), rows
-        observations, rewards, is_done, info = result
+        observations, _, terminations, truncations, info = result
         self._write_observations(observations, rows)
-        limit = self._step_count, self._horizon, self._horizon_status
-        has_ended = _add_rewards(self.records, rows, indices, rewards, is_done, *limit)
+        has_ended = _add_step(
+            self.records, rows, indices, *result[1:4], self._step_count, *self._limit
+        )
         if info and (has_ended or self._metrics.needs_steps):
-            self._metrics.add_step(info, is_done, rows, indices, self.records[rows, STEPS] > 0)
-        if self._resets_rows and is_done.any():
+            is_final = self.records[rows, STEPS] > 0
+            self._metrics.add_step(info, terminations | truncations, rows, indices, is_final)
+        if self._resets_rows and (is_done := terminations | truncations).any():
             simulator.reset_rows(is_done)
         return has_ended
 
@@ -94,9 +96,9 @@ class VectorMetrics:
         is_done: np.ndarray,
         rows: Ints,
         indices: Ints,
-        has_ended: np.ndarray,
+        is_final: np.ndarray,
     ) -> None:
-        """`indices` locates `rows` in `info` and `is_done`. `has_ended` has an entry per row."""
+        """`indices` locates `rows` in `info` and `is_done`. `is_final` has an entry per row."""
         for metric, columns, totals, counts in self._entries:
             if not (entry := read_info_entry(info, metric.key, is_done)):
                 continue
@@ -107,7 +109,7 @@ class VectorMetrics:
                     f"expected info[{metric.key!r}] to hold {metric.size} numbers per "
                     f"sub-environment, as in the first episode, got {size}."
                 )
-            is_counted = entry.is_present[indices] & (has_ended | (not metric.is_implicit))
+            is_counted = entry.is_present[indices] & (is_final | (not metric.is_implicit))
             counted, values = rows[is_counted], entry.values[indices[is_counted]]
             counts[counted] += 1
             if metric.reduction == "max":
@@ -118,12 +120,13 @@ class VectorMetrics:
 
 
 @kernel
-def _add_rewards(
+def _add_step(
     records: Floats,
     rows: Ints,
     indices: Ints,
-    rewards: Floats,
-    is_done: np.ndarray,
+    rewards: np.ndarray,
+    terminations: np.ndarray,
+    truncations: np.ndarray,
     step_count: int,
     horizon: int,
     horizon_status: int,
@@ -132,8 +135,9 @@ def _add_rewards(
     has_ended = False
     for i, row in enumerate(rows):
         records[row, RETURN] += rewards[indices[i]]
-        if is_done[indices[i]] or step_count >= horizon:
+        is_done = terminations[indices[i]] or truncations[indices[i]]
+        if is_done or step_count >= horizon:
             records[row, STEPS], has_ended = step_count, True
-            if not is_done[indices[i]]:
+            if not is_done:
                 records[row, STATUS] = horizon_status
     return has_ended
