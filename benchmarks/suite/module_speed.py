@@ -3,6 +3,7 @@
 The model has random weights and the shape of SmolLM2-135M, so the benchmark needs no download.
 """
 
+import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from benchmarks.harness import Fields, create_grid
 from benchmarks.harness.tables import format_markdown, format_number, group_rows
 
 CASES = create_grid(
-    device=["cpu"], dtype=["float32"], block_size=[16], prompts=[4], generations=[4]
+    device=["cpu"], dtype=["float32"], block_size=[16], prompts=[4], generations=[9]
 )
 MODEL_SHAPE = {"vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536}
 MODEL_SHAPE |= {"num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3}
@@ -65,7 +66,7 @@ def score_in_place(model: Any, prompt_count: int, is_rank_1: bool) -> None:
 
 
 class InterleavedTimer(mpi_es.Callback):
-    """Times the references after each generation, so that a drift in speed affects all sides."""
+    """Times the references between generations, so that a drift in speed affects all sides."""
 
     def __init__(self, case: Fields) -> None:
         self._case, self._model = case, create_model(case["dtype"]).to(case["device"])
@@ -78,9 +79,11 @@ class InterleavedTimer(mpi_es.Callback):
         seconds = self._clock() - self._start_time
         self.member_seconds["search"].append(seconds / len(record["fitness"]))
         model, size, prompt_count = self._model, self._case["block_size"], self._case["prompts"]
-        self._time("batched", size, lambda: score_tokens(model, 0, size, prompt_count))
-        self._time("in_place", 1, lambda: score_in_place(model, prompt_count, False))
-        self._time("in_place_rank_1", 1, lambda: score_in_place(model, prompt_count, True))
+        if record["generation"] % 2:
+            self._time("batched", size, lambda: score_tokens(model, 0, size, prompt_count))
+        if record["generation"] % 4 == 1:
+            self._time("in_place", 1, lambda: score_in_place(model, prompt_count, False))
+            self._time("in_place_rank_1", 1, lambda: score_in_place(model, prompt_count, True))
         self._start_time = self._clock()
 
     def _time(self, name: str, member_count: int, function: Callable[[], Any]) -> None:
@@ -108,9 +111,9 @@ def measure_case(case: Fields, directory: Path) -> Fields:
         out=directory,
         quiet=True,
     )
-    # The first generation includes the start-up.
-    token_count = case["prompts"] * NEW_TOKEN_COUNT * (case["generations"] - 1)
-    return {name: token_count / sum(x[1:]) for name, x in timer.member_seconds.items()}
+    # The first times include the start-up. The next eight generations have one evaluation.
+    token_count = case["prompts"] * NEW_TOKEN_COUNT
+    return {name: token_count / statistics.mean(x[1:]) for name, x in timer.member_seconds.items()}
 
 
 def format_table(rows: list[Fields]) -> str:

@@ -3,6 +3,8 @@
 import io
 import math
 import pickle
+import weakref
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -19,11 +21,22 @@ BROADCAST_LENGTH = 2**22
 class SharedNodeMemory(NodeMemory):
     def __init__(self, communicator: Communicator) -> None:
         self._communicator = communicator
+        self._spare_buffers: dict[int, list[Float32s]] = defaultdict(list)  # by length
 
     def allocate(self, size: int) -> Float32s:
         if self._communicator.size == 1:
             return super().allocate(size)
         return self._communicator.allocate_shared_array(size, np.float32)
+
+    def allocate_uninitialized(self, size: int) -> Float32s:
+        """Reuse a freed vector, since new pages can take as long as the update that fills them."""
+        if self._communicator.size > 1:  # the ranks free a vector at different times
+            return self.allocate(size)
+        spares = self._spare_buffers[size]
+        buffer = spares.pop() if spares else self.allocate(size)
+        vector = np.frombuffer(buffer.data, np.float32)  # every view of it keeps it alive
+        weakref.finalize(vector, spares.append, buffer)
+        return vector
 
     def compute_sum(self, function: Callable[[T], float | None], items: Sequence[T]) -> float:
         communicator = self._communicator

@@ -7,6 +7,7 @@ import numpy as np
 
 from mpi_es.arrays import Shapes, create_zero_perturbations
 from mpi_es.config.parsing import Overrides
+from mpi_es.config.schema import Config
 from mpi_es.errors import UserError
 from mpi_es.formats import round_significant
 from mpi_es.planning.pretrained import MIN_SIGMA, OUTPUT_NOISE
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 TRIAL_MEMBER_COUNT = 3  # few axes other than the batch's have a length that 3 divides
 TRIAL_SEED = int(draw_episode_seeds(0, Stream.SEARCH, 0, 1)[0])
+# These keep the checkpoints and the evaluations at a few percent of a search's time.
+SAVE_INTERVAL_PER_PARAMETER = 1e-6  # seconds
+STEPS_PER_EVALUATION_CALL = 128
 INITIAL_SIGMA, MAX_SIGMA = 1e-3, 0.1
 CALIBRATION_ROUNDS, CALIBRATION_DRAWS = 2, 3
 MAX_SIGMA_FACTOR = 30.0  # per round; bfloat16 may round the first round's noise away
@@ -33,7 +37,7 @@ class ModulePlan(NamedTuple):
 
     tensor_shapes: Shapes
     module_size: "ModuleSize"
-    required: Overrides  # these replace the user's settings
+    settings: Overrides  # a block size among them replaces the user's
     calibrated: Overrides
     notes: list[str]
 
@@ -46,13 +50,18 @@ def plan_module_search(problem: ModuleProblem, specified: Overrides) -> ModulePl
             "parameters. Remove --dim."
         )
     Setup(resolve_strategy(config, dim), problem, []).require_resources(1)
-    required: Overrides = {"dim": dim}
+    defaults: Overrides = {
+        "save_every": max(Config.save_every, round(dim * SAVE_INTERVAL_PER_PARAMETER))
+    }
+    if config.target is None:  # otherwise the evaluations decide when the run ends
+        defaults["eval_every"] = STEPS_PER_EVALUATION_CALL * config.eval_episodes
+    settings = {name: x for name, x in defaults.items() if name not in specified} | {"dim": dim}
     notes = []
     if config.block_size != 1 and (conflict := _find_block_conflict(problem)):
-        required["block_size"] = 1
+        settings["block_size"] = 1
         notes.append(f"{config.objective} {conflict}, so members run one at a time")
     calibrated = {} if "sigma" in specified else _calibrate_sigma(problem)
-    return ModulePlan(problem.tensor_shapes, problem.module_size, required, calibrated, notes)
+    return ModulePlan(problem.tensor_shapes, problem.module_size, settings, calibrated, notes)
 
 
 def _find_block_conflict(problem: ModuleProblem) -> str | None:

@@ -104,7 +104,7 @@ class Planner:
             self.notes += plan.notes
             self.calibrated = plan.calibrated
             self._implied |= plan.calibrated
-            self._specified = self._specified | plan.required
+            self._specified = self._specified | plan.settings
             problem.config = self.get_config()
             problem.tensor_shapes, problem.module_size = plan.tensor_shapes, plan.module_size
             cleanup.pop_all()

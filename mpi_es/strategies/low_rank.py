@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from mpi_es.arrays import Float32s, State, create_view, increment, is_shared, restore_state
+from mpi_es.arrays import (
+    Float32s,
+    Floats,
+    Ints,
+    State,
+    create_view,
+    increment,
+    is_shared,
+    restore_state,
+)
 from mpi_es.strategies import optimizers
 from mpi_es.strategies.base import Strategy
 from mpi_es.strategies.frame import CoordinateFrame
@@ -77,6 +86,11 @@ class LowRankStrategy(Strategy):
             offsets, weights = offsets[::2], weights[::2] - weights[1::2]
         if not divisor:
             return
+        settings = self.settings
+        if settings.optimizer == "sgd" and not (
+            settings.momentum or settings.max_speed or settings.weight_decay
+        ):
+            return self._add_noise_to_mean(offsets, settings.learning_rate / divisor * weights)
 
         def sum_noise(chunk: Chunk) -> Float32s:
             return self._layout.sum_noise(self.noise.block, offsets, weights, chunk)
@@ -85,28 +99,39 @@ class LowRankStrategy(Strategy):
             divisor = self._compute_norm(sum_noise) or 1.0
         self._apply_gradient(lambda chunk: sum_noise(chunk) / divisor)
 
+    def _add_noise_to_mean(self, offsets: Ints, weights: Floats) -> None:
+        """Take a plain gradient step, in one pass over the parameters."""
+        memory, old_mean = self.noise.memory, self.state["mean"]
+        new_mean = memory.allocate_uninitialized(self.dim)
+
+        def write_mean(chunk: Chunk) -> None:
+            step, part = (
+                self._layout.sum_noise(self.noise.block, offsets, weights, chunk),
+                chunk.part,
+            )
+            np.add(old_mean[part], step, out=new_mean[part])
+
+        memory.compute_sum(write_mean, self._chunks)
+        self.state["mean"] = create_view(new_mean, writable=False)
+
     def _apply_gradient(self, compute_gradient: Callable[[Chunk], Float32s]) -> None:
         """Do `optimizers.apply_gradient` by chunks. `new_mean` temporarily holds the step."""
         settings, memory = self.settings, self.noise.memory
-        old_mean, new_mean = self.state["mean"], memory.allocate(self.dim)
+        old_mean, new_mean = self.state["mean"], memory.allocate_uninitialized(self.dim)
         optimizers.count_step(self.state)
         state = {k: create_view(x, True) if is_shared(x) else x for k, x in self.state.items()}
 
-        def compute_step(chunk: Chunk) -> Float32s:
-            part_state = {name: x[chunk.part] if x.ndim else x for name, x in state.items()}
-            step = optimizers.compute_step(part_state, settings, compute_gradient(chunk))
-            return step.astype(np.float32, copy=False)
-
         def write_step(chunk: Chunk) -> Float32s:
-            new_mean[chunk.part] = compute_step(chunk)
-            return new_mean[chunk.part]
+            part_state = {name: x[chunk.part] if x.ndim else x for name, x in state.items()}
+            step = new_mean[chunk.part]
+            step[:] = optimizers.compute_step(part_state, settings, compute_gradient(chunk))
+            return step
 
-        # Only a speed limit needs the whole step before any of it is applied.
-        speed = self._compute_norm(write_step) if settings.max_speed else 0.0
-        factor = settings.max_speed / speed if speed > settings.max_speed else 1.0
+        speed = self._compute_norm(write_step)
+        factor = settings.max_speed / speed if speed > settings.max_speed > 0 else 1.0
 
         def write_mean(chunk: Chunk) -> None:
-            step = factor * new_mean[chunk.part] if settings.max_speed else compute_step(chunk)
+            step = factor * new_mean[chunk.part]
             if "velocity" in state:
                 state["velocity"][chunk.part] = step
             new_mean[chunk.part] = old_mean[chunk.part]

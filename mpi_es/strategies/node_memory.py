@@ -16,6 +16,10 @@ class NodeMemory:
         """Allocate one zeroed, writable vector per node."""
         return allocate_vector(size)
 
+    def allocate_uninitialized(self, size: int) -> Float32s:
+        """Do `allocate`, for a caller that writes every entry."""
+        return self.allocate(size)
+
     def compute_sum(self, function: Callable[[T], float | None], items: Sequence[T]) -> float:
         """Call `function` once per item and node, and wait for all calls.
 

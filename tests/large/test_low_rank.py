@@ -1,5 +1,7 @@
 """Low-rank perturbations and their update, against dense arithmetic and an analytic gradient."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 from mpi_es import UserError
 from mpi_es.arrays import copy_to_shared_vector
+from mpi_es.distributed.shared_vectors import SharedNodeMemory
 from mpi_es.strategies import ARS, NES, low_rank_noise, optimizers
 from mpi_es.strategies.low_rank import LowRankStrategy
 from mpi_es.strategies.low_rank_noise import NoiseLayout
@@ -86,3 +89,13 @@ def test_flat_and_invalid_generations_keep_the_mean_until_the_limit():
     strategy.ask()
     with pytest.raises(UserError, match="20 consecutive generations"):
         strategy.tell(np.full(4, np.nan))
+
+
+def test_a_single_rank_reuses_a_vector_only_after_its_last_view_is_freed():
+    memory = SharedNodeMemory(SimpleNamespace(size=1))
+    view = memory.allocate_uninitialized(100)[None][0]
+    address = view.ctypes.data
+    other = memory.allocate_uninitialized(100)
+    assert other.ctypes.data != address
+    del view
+    assert memory.allocate_uninitialized(100).ctypes.data == address

@@ -175,7 +175,7 @@ def _apply_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) ->
     outputs = functional.linear(rows, _get_base(weight), map_tensors(_get_base, bias)).contiguous()
     if isinstance(weight, MemberTensor):
         left, *right = (x.to(outputs.dtype) for x in weight.terms.perturbation)  # for autocast
-        coefficients = rows @ right[0].mT if right else rows.to(outputs.dtype)
+        coefficients = (right[0] @ rows.mT).mT if right else rows.to(outputs.dtype)
         outputs.baddbmm_(coefficients, left if right else left.mT)
     if isinstance(bias, MemberTensor):
         outputs += bias.terms.perturbation[0][:, None]
