@@ -21,15 +21,16 @@ def get_vector_settings(
     """
     population = resolve_strategy(config, environment.policy_model.dim).population
     assert population
+    member_size = config.episodes_per_member
     if "block_size" in specified:
         assert config.block_size
         block_size = config.block_size
     else:
-        episode_count = population * config.episodes if "population" in specified else None
+        episode_count = population * member_size if "population" in specified else None
         block_size = choose_block_size(environment, episode_count)
     return {
         "block_size": block_size,
-        "population": max(population, 2 * (block_size // config.episodes // 2)),
+        "population": max(population, 2 * (block_size // member_size // 2)),
         "eval_episodes": max(config.eval_episodes, math.ceil(BLOCK_STEP_COST * block_size)),
     }
 
@@ -37,7 +38,7 @@ def get_vector_settings(
 def describe_idle_ranks(config: Config, rank_count: int) -> list[str]:
     """Return a note if a generation has fewer blocks than the job has ranks."""
     assert config.population and config.block_size
-    episode_count = config.population * config.episodes  # of one task
+    episode_count = config.population * config.episodes_per_member
     block_count = math.ceil(episode_count / config.block_size) * config.searches
     if block_count >= rank_count:
         return []

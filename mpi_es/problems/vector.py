@@ -74,7 +74,7 @@ class VectorProblem(ControlProblem):
         return None if is_compiled else super().create_block_members(parameters)
 
     def get_block_size(self, batch: Batch) -> int:
-        """A range has one block per task."""
+        """Return the length of a range of episodes, which has one block per task."""
         return self._get_rows_per_block(batch) * len(batch.tasks)
 
     def prepare_episodes(self, batch: Batch) -> list[str]:
@@ -115,20 +115,22 @@ class VectorProblem(ControlProblem):
                 environment.close()
 
     def _get_simulator(self, batch: Batch, task: Task, episode_count: int) -> VectorSimulator:
-        """Sizes are powers of two, since creating an instance can cost more than many episodes."""
-        environment = self.environments[task.env_index]
+        """Return an instance of one of few sizes, since a new one can cost many episodes."""
+        environment, max_size = self.environments[task.env_index], self._get_rows_per_block(batch)
         if batch.stream in HELD_OUT_STREAMS:
             size = episode_count
         elif environment.skips_finished_episodes:
-            size = self._block_size
+            size = max_size
         else:
-            size = min(1 << (episode_count - 1).bit_length(), self._block_size)
+            size = min(1 << (episode_count - 1).bit_length(), max_size)
         return environment.get_simulator(task, size)
 
     def _get_rows_per_block(self, batch: Batch) -> int:
+        row_count = math.ceil(self._block_size / len(batch.tasks))
         if self.is_repeatable or batch.stream not in HELD_OUT_STREAMS:
-            return self._block_size
-        return max(self._block_size, math.ceil(batch.seeds.size / RESERVED_RESET_COUNT))
+            return row_count
+        episode_count = batch.seeds.size // len(batch.tasks)  # each block needs a reserved reset
+        return max(row_count, math.ceil(episode_count / RESERVED_RESET_COUNT))
 
     def _count_skipped_resets(self, batch: Batch, index: int, simulator: VectorSimulator) -> int:
         """Return how many episodes to skip before the block that starts at `index`.
@@ -149,7 +151,7 @@ class VectorProblem(ControlProblem):
 
 
 def choose_block_size(environment: Environment, episode_count: int | None = None) -> int:
-    """`episode_count` is that of one task in a generation, if the user has determined it.
+    """`episode_count` is that of a generation, if the user has specified the population.
 
     A simulator that computes on whole arrays takes almost as long for few rows as for many. Any
     other one takes time per row, so smaller blocks cost little, and keep more ranks busy.

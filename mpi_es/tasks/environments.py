@@ -154,7 +154,7 @@ def _make_single(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
     if isinstance(env, VectorEnv):
         raise UserError(
             f"{name} returned a vector environment, and has no parameter num_envs. "
-            "Add that parameter, and create that many sub-environments."
+            "Add that parameter, or use --rollout vector if it takes any keyword."
         )
     if not isinstance(env, gymnasium.Env):
         raise UserError(f"expected {name} to return a gymnasium.Env, got {type(env).__name__}.")

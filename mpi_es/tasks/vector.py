@@ -18,8 +18,6 @@ from mpi_es.errors import UserError
 from mpi_es.tasks.vector_info import convert_to_numpy, read_info_entry
 
 _STEP_RESULT = "5 values (observations, rewards, terminations, truncations, info)"
-
-
 # (observations, rewards, terminations, truncations, info), with a row per stepped sub-environment.
 # The observations are an array, or a dict or tuple of arrays.
 VectorStep = tuple[Any, np.ndarray, np.ndarray, np.ndarray, Mapping[str, Any]]

@@ -132,6 +132,23 @@ def test_a_pytorch_simulator_gets_tensors_and_reports_metrics():
     np.testing.assert_allclose(np.exp(-records[:, METRICS]), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float64"])
+def test_tensors_may_have_any_precision_a_gradient_and_an_extra_axis(dtype):
+    import torch
+
+    class TensorTargets(inputs.Targets):
+        def reset(self, **arguments):
+            return torch.tensor(super().reset(**arguments)[0], requires_grad=True), {}
+
+        def step(self, actions):
+            *arrays, _ = super().step(actions.numpy())
+            options = {"dtype": getattr(torch, dtype), "requires_grad": True}
+            return *(torch.tensor(x, **options).view(-1, 1) for x in arrays), None
+
+    actual, expected = (run_members(env=x)[0] for x in (TensorTargets, inputs.Targets))
+    np.testing.assert_allclose(actual, expected, atol=0.1)
+
+
 def test_a_jax_simulator_has_no_autoreset_left_from_its_previous_block():
     from jax_simulator import create_points
 

@@ -10,7 +10,6 @@ import vector_environments as inputs
 import mpi_es
 from mpi_es.config.parsing import parse
 from mpi_es.planning.planner import resolve_setup
-from tests.training.support import assert_bitwise_equal
 
 CARTPOLE = ("--env", "CartPole-v1", "--rollout", "vector")
 UNSEEDED_NOTE = "gave two results for one seed"
@@ -41,7 +40,7 @@ def test_the_default_command_solves_cartpole_and_its_policy_works_elsewhere(cli,
         {"hidden": [40, 40], "perturbation_rank": 1, "sigma": 0.1},
         {"policy": "examples.recurrent_policy:GRU", "sigma": 0.1},
         {"policy": "examples.recurrent_policy:GRU", "sigma": 0.1, "perturbation_rank": 0},
-        {"vary": {"gain": (0.9, 1.1)}},
+        {"vary": {"gain": (0.9, 1.1)}, "population": 128},
         {"env": ["vector_environments:Targets", "vector_environments:MaskIgnoring"]},
     ],
     ids=str,
@@ -53,7 +52,9 @@ def test_a_search_learns_and_resumes_bitwise(settings, tmp_path):
     low, high = (policy.reset() or policy([target])[0] for target in (-0.5, 0.5))
     assert high - low > 0.1  # 0 for the initial policy, and 1 for the best one
     mpi_es.train(settings, generations=7, out=tmp_path / "resumed")
-    assert_bitwise_equal(mpi_es.resume(tmp_path / "resumed", generations=20), run)
+    resumed = mpi_es.resume(tmp_path / "resumed", generations=20)
+    np.testing.assert_equal(resumed.arrays("state"), run.arrays("state"))
+    np.testing.assert_array_equal(resumed.history["fitness"], run.history["fitness"])
 
 
 @pytest.mark.parametrize(
@@ -64,6 +65,7 @@ def test_a_search_learns_and_resumes_bitwise(settings, tmp_path):
         ("--env vector_environments:Targets --population 200 --ranks 3", 200, 200),
         ("--env vector_environments:Targets --population 1500", 750, 1500),
         ("--env vector_environments:Targets --block-size 32", 32, 32),
+        ("--env vector_environments:Targets --vary gain=1:2 --ranks 3", 128, 96),
         ("--env vector_environments:Pool --population 256", 128, 256),
         ("--env vector_environments:Pool --episodes 2", 128, 64),
         ("--env vector_environments:create_structured --env-arg has_image=true", 16, 128),
@@ -74,6 +76,13 @@ def test_the_default_population_fills_one_block_per_rank(cli, flags, block_size,
     code, out, err = cli("config", *flags.split())
     assert code == 0, err
     assert f"block_size = {block_size}\n" in out and f"population = {population}\n" in out
+
+
+def test_a_warm_start_keeps_the_vector_environment(cli, tmp_path):
+    flags = "--generations", 1, "--final-episodes", 2
+    assert cli(*CARTPOLE, *flags, "--out", "first")[0] == 0
+    assert cli("--warm-start", "first", *flags, "--out", "second")[0] == 0
+    assert mpi_es.load_run(tmp_path / "second").attrs["rollout"] == "vector"
 
 
 def test_ranks_without_a_block_get_a_note():
