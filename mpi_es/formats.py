@@ -1,9 +1,10 @@
 """Human-readable numbers."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 MAX_PRINTED_DIM = 20  # a longer point is not printed
+MAX_PRINTED_METRICS = 12  # a vector can have many more
 
 
 def round_significant(value: float, digit_count: int) -> float:
@@ -30,6 +31,28 @@ def format_score(value: float) -> str:
     if math.isnan(value):
         return "-"
     return f"{value:.1f}" if 10 <= abs(value) < 1e8 else f"{value:.4g}"
+
+
+def format_mean_and_error(mean: float, standard_error: float) -> str:
+    return format_score(mean) + f" ± {standard_error:.3g}" * math.isfinite(standard_error)
+
+
+def format_metrics(metrics: Mapping[str, Sequence[float]]) -> str:
+    """Format each metric's mean and standard error, which are the first two of its values."""
+    texts = [f"{name} {format_mean_and_error(*x[:2])}" for name, x in metrics.items()]
+    if len(texts) > MAX_PRINTED_METRICS:
+        texts[MAX_PRINTED_METRICS:] = [f"and {len(texts) - MAX_PRINTED_METRICS} more"]
+    return ", ".join(texts)
+
+
+def format_feasibility(constraints: Sequence[str], is_feasible: bool | None) -> str:
+    """`is_feasible` is None without held-out episodes. Return "" if there are no constraints."""
+    verdict = {
+        True: "feasible: the held-out episodes meet",
+        False: "infeasible: the held-out episodes do not meet" + " all of" * (len(constraints) > 1),
+        None: "unconfirmed: no held-out episodes have tested",
+    }[is_feasible]
+    return f"{verdict} {', '.join(constraints)}" if constraints else ""
 
 
 def format_percentage(fraction: float) -> str:

@@ -1,6 +1,7 @@
 """Scores and their standard errors, estimated from episode returns."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,12 @@ class Estimate(NamedTuple):
         return self.mean + standard_errors * float(np.fmax(self.standard_error, 0))
 
 
+class MetricEstimate(NamedTuple):
+    mean: float = math.nan
+    standard_error: float = math.nan
+    first_value: float = math.nan  # of the first episode, which a resume can repeat
+
+
 class EvaluatedPolicy(NamedTuple):
     arrays: State  # the parameters and the normaliser
     generation: int
@@ -32,6 +39,8 @@ class EvaluatedPolicy(NamedTuple):
     truncated_count: int = 0
     early_end_fraction: float = math.nan  # of the held-out episodes
     truncation_limit: int = 0  # the step count of the truncated episodes; 0 if it is unknown
+    metrics: Mapping[str, MetricEstimate] = {}  # never modified
+    violation: float = 0.0  # of the constraints; 0 only if the policy is known to meet them
 
     def scale_scores(self, sign: float) -> "EvaluatedPolicy":
         """Return a copy whose scores are multiplied by `sign`, which `get_sign` gives."""

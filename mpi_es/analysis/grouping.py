@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -33,17 +33,21 @@ class RunCurves(NamedTuple):
     score: Curve
     task_scores: list[Curve]
     history: dict[str, Curve]
+    metrics: Mapping[str, Curve] = {}  # never modified
+    is_infeasible: bool = False
 
 
 def group_by_task(runs: Sequence[RunCurves]) -> list[tuple[str, list[RunCurves]]]:
     return [(_format_title(part[0].config), part) for part in _partition(runs, *TASK_SETTINGS)]
 
 
-def group_by_search(runs: Sequence[RunCurves]) -> dict[str, list[RunCurves]]:
+def group_by_search(
+    runs: Sequence[RunCurves], ignored_names: Sequence[str] = ()
+) -> dict[str, list[RunCurves]]:
     """Group the replicates, and label each group with the settings that distinguish it."""
     groups = [(part[0].config["algo"], part) for part in _partition(runs, "algo")]
     for name in list_setting_names(run.config for run in runs):
-        if name in IGNORED_SETTINGS:
+        if name in IGNORED_SETTINGS or name in ignored_names:
             continue
         subgroups = []
         for label, group in groups:

@@ -10,22 +10,25 @@ from typing import Any
 
 from mpi_es.analysis.grouping import group_by_settings
 from mpi_es.analysis.seed_statistics import SeedStatistics, summarize_seeds
-from mpi_es.analysis.summary import Summary
+from mpi_es.analysis.summary import Summary, list_metric_names
 from mpi_es.analysis.sweep import find_differing_settings
 from mpi_es.analysis.text import (
     align_columns,
     escape_unprintable,
     format_csv_cell,
-    format_mean_and_error,
     format_setting,
     format_truncation,
 )
 from mpi_es.config.fields import format_flag
 from mpi_es.config.schema import SETTINGS
 from mpi_es.formats import (
+    MAX_PRINTED_METRICS,
     format_count,
     format_duration,
     format_early_ends,
+    format_feasibility,
+    format_mean_and_error,
+    format_metrics,
     format_percentage,
     format_plural,
     format_point,
@@ -40,34 +43,45 @@ SEED_HEADERS = ("seeds", "finished", "median", "IQM", "95% interval", "success")
 
 def print_csv(runs: Sequence[Summary]) -> None:
     settings = find_differing_settings([run["config"] for run in runs])
-    results = [key for key in runs[0] if key != "config"]
+    results = [key for key in runs[0] if key not in ("metrics", "config")]
+    metrics = list_metric_names(runs)
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow([*results, *(f"config.{name}" for name in settings)])
+    writer.writerow(
+        [*results, *(f"metric.{x}" for x in metrics), *(f"config.{name}" for name in settings)]
+    )
     for run in runs:
-        cells = [*(run[key] for key in results), *map(run["config"].get, settings)]
+        cells = [*(run[key] for key in results), *map(run["metrics"].get, metrics)]
+        cells += map(run["config"].get, settings)
         writer.writerow(map(format_csv_cell, cells))
 
 
 def print_table(runs: Sequence[Summary]) -> None:
     settings = find_differing_settings([run["config"] for run in runs])
     parent = _find_common_directory([run["run"] for run in runs])
-    rows = [[f"run in {parent}" if parent else "run", *map(format_flag, settings), *RESULT_HEADERS]]
+    metrics = list_metric_names(runs)[:MAX_PRINTED_METRICS]
+    headers = [RESULT_HEADERS[0], *metrics, *RESULT_HEADERS[1:]]
+    rows = [[f"run in {parent}" if parent else "run", *map(format_flag, settings), *headers]]
     for run in runs:
         name = os.path.relpath(run["run"], parent) if parent else run["run"]
         values = (format_setting(run["config"].get(setting)) or "-" for setting in settings)
-        rows.append([name, *values, *_format_results(run)])
-    _print_rows(rows, "<" * (1 + len(settings)) + ">" * (len(RESULT_HEADERS) - 1) + "<")
+        score, *results = _format_results(run)
+        means = (format_score(run["metrics"].get(metric, math.nan)) for metric in metrics)
+        rows.append([name, *values, score, *means, *results])
+    _print_rows(rows, "<" * (1 + len(settings)) + ">" * (len(headers) - 1) + "<")
     _print_seed_table(group_by_settings(runs))
     if any(_is_provisional(run) for run in runs):
         print("* from the episodes that selected the policy, so possibly optimistic")
     if any(run["truncated"] for run in runs):
         print("+ includes episodes that were truncated at the step limit")
+    if any(run["feasible"] is False for run in runs):
+        print("! violates its constraints on held-out episodes")
 
 
 def print_detail(run: Summary) -> None:
     config, task_scores = run["config"], run["task_scores"]
     arguments = format_setting(config.get("env_arg") or config.get("objective_arg"))
     generations = format_plural(run["generations"], "generation")
+    errors = run["metric_standard_errors"]
     lines = {
         "run": [run["run"]],
         "task": [f"{run['task']} {arguments}".strip() + ", minimized" * config.get("minimize", 0)],
@@ -76,6 +90,10 @@ def print_detail(run: Summary) -> None:
         "search": [_format_strategy(config)],
         "status": [_format_status(run)],
         "score": [_format_score_detail(run)],
+        "metrics": [
+            format_metrics({name: (x, errors[name]) for name, x in run["metrics"].items()}),
+            format_feasibility(config["constraints"], run["feasible"]),
+        ],
         "by task": [
             f"{t}: {format_score(x)}" for t, x in task_scores.items() if len(task_scores) > 1
         ],
@@ -152,6 +170,7 @@ def _get_episode_noun(config: dict[str, Any]) -> str:
 def _format_results(run: Summary) -> list[str]:
     seconds, steps = run["wall_seconds_to_target"], run["env_steps_to_target"]
     marks = "*" * _is_provisional(run) + "+" * bool(run["truncated"])
+    marks += "!" * (run["feasible"] is False)
     return [
         format_score(run["score"]) + (marks or " "),
         format_percentage(run["ended_early"]),

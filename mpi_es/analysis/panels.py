@@ -1,5 +1,6 @@
 """The panels of a figure. Each function draws one set of axes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from mpi_es.analysis.curves import Curve, compute_band
 from mpi_es.analysis.grouping import RunCurves
 from mpi_es.analysis.plot_options import Limits
 from mpi_es.arrays import Floats
+from mpi_es.config.metric_values import Constraint, parse_constraint
 from mpi_es.storage import PHASES
 
 PHASE_COLORS = ("#44546a", "#8fa9c9", "#d9a441", "#7fb09b", "#c8c8c8")
@@ -44,7 +46,7 @@ def draw_score(axes: Axes, context: PanelContext) -> None:
     targets = {run.config.get("target") for group in context.groups for run in group.runs}
     if len(targets) == 1 and (target := targets.pop()) is not None:
         axes.axhline(target, color="0.35", linewidth=0.8, linestyle=":", zorder=1, label="target")
-    _limit_scores(axes, context)
+    limit_scores(axes, context)
 
 
 def draw_task_score(axes: Axes, context: PanelContext, task_index: int, task_name: str) -> None:
@@ -52,7 +54,28 @@ def draw_task_score(axes: Axes, context: PanelContext, task_index: int, task_nam
         curves = [run.task_scores[task_index] for run in group.runs]
         _draw_curves(axes, context, curves, group.color)
     _format_axes(axes, context, f"Return in {task_name}")
-    _limit_scores(axes, context)
+    limit_scores(axes, context)
+
+
+def draw_metric(axes: Axes, context: PanelContext, metric: str, label: str) -> None:
+    for group in context.groups:
+        runs = [run for run in group.runs if metric in run.metrics]
+        _draw_curves(axes, context, [run.metrics[metric] for run in runs], group.color)
+        for limit in {x.limit for run in runs for x in find_constraints(run, metric)}:
+            axes.axhline(limit, color=group.color, linewidth=0.8, linestyle=":", zorder=1)
+    _format_axes(axes, context._replace(is_logarithmic=False), label)
+
+
+def find_constraints(run: RunCurves, metric: str) -> list[Constraint]:
+    """Return those that limit `metric`, or the vector that it is an entry of."""
+    names = {metric, re.sub(r"\[\d+\]", "", metric)}
+    constraints = map(parse_constraint, run.config["constraints"])
+    # A column's name omits the reduction, unless the run has several of that key.
+    return [
+        x
+        for x in constraints
+        if str(x.metric) in names or (x.metric.key in names and str(x.metric) not in run.metrics)
+    ]
 
 
 def draw_spread(axes: Axes, context: PanelContext) -> None:
@@ -117,12 +140,12 @@ def _draw_error_bars(axes: Axes, x: Floats, y: Floats, errors: Floats, **style: 
         axes.vlines(x, y - errors, y + errors, linewidth=1, **style)
 
 
-def _limit_scores(axes: Axes, context: PanelContext) -> None:
+def limit_scores(axes: Axes, context: PanelContext) -> None:
     if context.score_limits:
         axes.set_ylim(*context.score_limits)
 
 
-def _format_axes(axes: Axes, context: PanelContext, y_label: str) -> None:
+def scale_scores(axes: Axes, context: PanelContext) -> None:
     if not axes.lines:
         axes.text(0.5, 0.5, "no data yet", ha="center", color="0.35", transform=axes.transAxes)
     elif context.is_logarithmic:  # scores can have either sign
@@ -130,6 +153,10 @@ def _format_axes(axes: Axes, context: PanelContext, y_label: str) -> None:
         smallest = magnitudes[magnitudes > 0].min(initial=1)
         axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)))
         axes.yaxis.get_major_locator().set_params(numticks=8)  # type: ignore[call-arg]
+
+
+def _format_axes(axes: Axes, context: PanelContext, y_label: str) -> None:
+    scale_scores(axes, context)
     axes.set(xlabel=context.x_label, ylabel=y_label)
     axes.set_xlim(context.x_limits[0] or 0, context.x_limits[1])
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=context.x_is_integer))

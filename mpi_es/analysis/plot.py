@@ -1,7 +1,7 @@
 """`plot`: a figure with a subfigure per task, and a curve per group of runs."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,11 +12,12 @@ from matplotlib.lines import Line2D
 
 from mpi_es.analysis import panels
 from mpi_es.analysis.grouping import RunCurves, group_by_search, group_by_task
+from mpi_es.analysis.pareto import draw_front, select_runs
 from mpi_es.analysis.plot_options import PlotOptions
 from mpi_es.analysis.run_curves import X_AXES, read_run_curves
 from mpi_es.analysis.text import escape_for_plot
 from mpi_es.errors import UserError
-from mpi_es.formats import format_plural
+from mpi_es.formats import MAX_PRINTED_METRICS, format_plural
 from mpi_es.storage import PHASES
 from mpi_es.storage.reader import Run
 
@@ -59,15 +60,19 @@ def read_curves(run: Run, options: PlotOptions) -> RunCurves:
     """Read only the columns that the figure shows."""
     names = [n for panel, (_, ns) in HISTORY_PANELS.items() if panel in options.panels for n in ns]
     has_task_panels = "tasks" in options.panels and len(run.tasks) > 1
-    curves = read_run_curves(run, X_AXES[options.x], names, has_task_panels)
+    metrics = list(run.metrics) if options.pareto or "metrics" in options.panels else []
+    curves = read_run_curves(run, X_AXES[options.x], names, has_task_panels, metrics)
     if "time" in options.panels:
         return curves._replace(config=run.config | {"ranks": run.attrs["ranks"]})
     return curves
 
 
 def draw_figure(runs: Sequence[RunCurves], options: PlotOptions) -> Figure:
+    if options.pareto:
+        runs = select_runs(runs, options.pareto)
+    varied_names = ["constraints"] if options.pareto else []  # a front joins the limits
     tasks = [
-        (title, part[0].config, group_by_search(part), _select_panels(part[0], options.panels))
+        (title, part[0].config, group_by_search(part, varied_names), _select_panels(part, options))
         for title, part in group_by_task(runs)
     ]
     names = list(dict.fromkeys(name for _, _, groups, _ in tasks for name in groups))
@@ -110,6 +115,8 @@ def _create_context(
     x_axis = X_AXES[options.x]
     x_label = (is_objective and x_axis.objective_label) or x_axis.label
     score_label = "Objective value" if is_objective else "Evaluation return"
+    if options.pareto:
+        x_label = escape_for_plot(options.pareto)
     return panels.PanelContext(
         groups,
         x_label if options.xlabel is None else escape_for_plot(options.xlabel),
@@ -127,12 +134,17 @@ def _draw_title(figure: Figure | SubFigure, title: str) -> None:
         figure.suptitle(escape_for_plot(title), fontweight="bold", wrap=True)
 
 
-def _select_panels(run: RunCurves, panel_names: Collection[str]) -> list[DrawPanel]:
+def _select_panels(runs: Sequence[RunCurves], options: PlotOptions) -> list[DrawPanel]:
+    if options.pareto:
+        return [partial(draw_front, metric=options.pareto)]
     selected: list[DrawPanel] = [panels.draw_score]
+    run = runs[0]
     for index in range(len(run.task_scores)):
         name = escape_for_plot(run.config["env"][index])
         selected.append(partial(panels.draw_task_score, task_index=index, task_name=name))
-    return selected + [draw for name, (draw, _) in HISTORY_PANELS.items() if name in panel_names]
+    for name in list(dict.fromkeys(name for x in runs for name in x.metrics))[:MAX_PRINTED_METRICS]:
+        selected.append(partial(panels.draw_metric, metric=name, label=escape_for_plot(name)))
+    return selected + [draw for name, (draw, _) in HISTORY_PANELS.items() if name in options.panels]
 
 
 def _choose_grid_shape(cell_count: int) -> tuple[int, int]:
@@ -164,7 +176,11 @@ def _draw_legend(
         if line.get_label() == "target":
             handles, labels = [*handles, line], [*labels, "target"]
     key = "Dots: reported scores. Bars: ± one standard error."
-    key += f"\nLines: median and {options.band}, dashed once a run has ended." * has_replicates
+    if options.pareto:
+        is_any_infeasible = any(run.is_infeasible for group in groups for run in group.runs)
+        key += "\nLines: the Pareto front." + " Open dots: infeasible." * is_any_infeasible
+    elif has_replicates:
+        key += f"\nLines: median and {options.band}, dashed once a run has ended."
     column_count = int(LEGEND_CHARACTERS_PER_INCH * width_inches) // (max(map(len, labels)) + 8)
     legend = subfigure.legend(
         handles,

@@ -7,11 +7,11 @@ from typing import Any
 from mpi_es.config import values
 from mpi_es.config.fields import SettingsGroup, get_fields, parse_value, setting
 from mpi_es.config.values import ValueType
-from mpi_es.errors import make_unknown_name_error
+from mpi_es.errors import UserError, make_unknown_name_error
 
 Limits = tuple[float | None, float | None]
 
-PANEL_NAMES = ("spread", "sigma", "tasks", "time")
+PANEL_NAMES = ("spread", "sigma", "tasks", "metrics", "time")
 MIN_INCHES, MAX_INCHES = 1, 100
 AUTOMATIC_LIMITS = (None, "auto")
 X_AXIS_TYPE = values.choice("steps", "total-steps", "time", "generation")
@@ -59,6 +59,9 @@ class PlotOptions(SettingsGroup):
         ValueType(_parse_panels, "|".join((*PANEL_NAMES, "all")), is_list=True),
         "additional panels",
     )
+    pareto: str | None = setting(
+        None, values.text("METRIC"), "draw each run's score against this metric, and their front"
+    )
     band: str = setting(
         "quartiles", values.choice("quartiles", "range"), "across seeds (quartiles)"
     )
@@ -83,6 +86,8 @@ def parse_plot_options(options: Mapping[str, Any], label_prefix: str = "") -> Pl
     """Validate `options`, of which None means the default. Errors name them with `label_prefix`."""
     if unknown_names := options.keys() - PLOT_FIELDS.keys():
         raise make_unknown_name_error("option", min(unknown_names), PLOT_FIELDS)
+    if options.get("pareto") and options.get("panels"):
+        raise UserError(f"{label_prefix}pareto draws one panel. Remove {label_prefix}panels.")
     return PlotOptions(
         **{
             name: parse_value(PLOT_FIELDS[name].metadata["value_type"], value, label_prefix + name)

@@ -11,6 +11,7 @@ from mpi_es.analysis.grouping import RunCurves
 from mpi_es.analysis.summary import read_task_scores
 from mpi_es.arrays import Floats
 from mpi_es.errors import UserError
+from mpi_es.storage import get_metric_column
 from mpi_es.storage.reader import Run
 
 
@@ -37,10 +38,15 @@ X_AXES = {
 
 
 def read_run_curves(
-    run: Run, x_axis: XAxis, history_names: Sequence[str] = (), has_task_scores: bool = False
+    run: Run,
+    x_axis: XAxis,
+    history_names: Sequence[str] = (),
+    has_task_scores: bool = False,
+    metric_names: Sequence[str] = (),
 ) -> RunCurves:
     """Read the score's curve, and only those other columns that the arguments request."""
     columns = [x_axis.column, "mean_return", "standard_error", *["task_return"] * has_task_scores]
+    columns += [x for x in map(get_metric_column, metric_names) if x in run.evaluation]
     evaluation = run.evaluation.read(*columns, *["generation"] * x_axis.includes_evaluations)
     history = run.history.read(x_axis.column, *history_names) if history_names else {}
     x, history_x = evaluation[x_axis.column], history.get(x_axis.column, np.empty(0))
@@ -60,9 +66,19 @@ def read_run_curves(
         pairs = zip(evaluation["task_return"].T, results, strict=True)
         task_scores = [Curve(x, y, result=Point(end_x, result)) for y, result in pairs]
     history_curves = {name: Curve(history_x, history[name]) for name in history_names}
+    metrics = {
+        name: Curve(
+            x,
+            evaluation.get(get_metric_column(name), np.full(len(x), np.nan)),
+            result=Point(end_x, *run.policy_attrs["metrics"][name]),
+        )
+        for name in metric_names
+    }
     # The rank count affects only times.
     ranks = {"ranks": run.attrs["ranks"]} if x_axis.column == "wall_seconds" else {}
-    return RunCurves(run.config | ranks, score, task_scores, history_curves)
+    return RunCurves(
+        run.config | ranks, score, task_scores, history_curves, metrics, run.feasible is False
+    )
 
 
 def _read_cumulative_evaluation_steps(run: Run) -> Floats:

@@ -1,8 +1,9 @@
 """The table over seeds: a row for each group of runs that differ only in seed."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -10,9 +11,9 @@ import numpy as np
 
 from mpi_es.analysis import seed_statistics
 from mpi_es.analysis.grouping import group_by_settings, group_summaries_by_task
-from mpi_es.analysis.summary import Summary
+from mpi_es.analysis.summary import Summary, list_metric_names
 from mpi_es.arrays import Floats
-from mpi_es.formats import format_percentage, format_score
+from mpi_es.formats import MAX_PRINTED_METRICS, format_percentage, format_score
 from mpi_es.scores import get_sign
 from mpi_es.storage import FILE_NAME
 from mpi_es.storage.reader import Run
@@ -27,6 +28,8 @@ def create_seed_summary(run: Run) -> Summary:
         "task": " ".join(run.tasks),
         **{name: run.attrs[name] for name in ("status", "stop_reason", "generations", "config")},
         "score": run.score,
+        "feasible": run.feasible,
+        "metrics": run.metrics,
     }
 
 
@@ -122,9 +125,28 @@ SCORE_COLUMNS = (
 )
 
 
+def _compute_feasible_rate(row: SeedRow) -> float | None:
+    feasible_count = sum(bool(run["feasible"]) for run in row.runs)
+    return feasible_count / len(row.runs) if row.config["constraints"] else None
+
+
+def _compute_metric_mean(row: SeedRow, name: str) -> float | None:
+    """Return None unless every seed has a value, since a mean of the others would be biased."""
+    mean = sum(run["metrics"].get(name, math.nan) for run in row.runs) / len(row.runs)
+    return None if math.isnan(mean) else mean
+
+
+def _create_metric_columns(runs: Sequence[Summary]) -> Iterator[Column]:
+    if any(run["config"]["constraints"] for run in runs):
+        yield Column("feasible_rate", _compute_feasible_rate, "feasible", format_percentage)
+    for index, name in enumerate(list_metric_names(runs)):
+        header = name if index < MAX_PRINTED_METRICS else ""
+        yield Column(f"metric.{name}", partial(_compute_metric_mean, name=name), header)
+
+
 class SeedTable:
     def __init__(self, runs: Sequence[Summary], columns: Sequence[Column] = SCORE_COLUMNS) -> None:
-        self.columns = columns
+        self.columns = [*columns, *_create_metric_columns(runs)]
         self.rows: list[SeedRow] = []
         self._rows_by_task: list[list[SeedRow]] = []
         for task_runs in group_summaries_by_task(runs):

@@ -1,5 +1,6 @@
 """The results of one run, as JSON-serializable data."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ def create_table_summary(run: Run) -> Summary:
         "core_hours": attrs["core_seconds"] / 3600,
         "truncated": policy["truncated"],
         "ended_early": policy["ended_early"],
+        "feasible": run.feasible,
+        "metrics": run.metrics,
         "config": run.config,
     }
 
@@ -46,6 +49,7 @@ def create_detailed_summary(run: Run) -> Summary:
     return create_table_summary(run) | {
         "policy_generation": run.policy_attrs["generation"],
         "score_episodes": run.policy_attrs["episodes"],
+        "metric_standard_errors": {name: x[1] for name, x in run.policy_attrs["metrics"].items()},
         "task_scores": dict(zip(run.tasks, task_scores, strict=False)),
         "best_point": run.parameters.tolist() if has_printable_point else None,
         "time_spent": {phase: float(history[phase].sum()) for phase in PHASES},
@@ -60,6 +64,10 @@ def create_detailed_summary(run: Run) -> Summary:
         **{name: run.attrs[name] for name in PROVENANCE},
         "hosts": run.attrs["hosts"],
     }
+
+
+def list_metric_names(runs: Iterable[Summary]) -> list[str]:
+    return list(dict.fromkeys(name for run in runs for name in run["metrics"]))
 
 
 def read_task_scores(run: Run) -> list[float]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mpi_es.config.values import abbreviate_repeats
-from mpi_es.formats import format_plural, format_score
+from mpi_es.formats import format_plural
 
 
 def escape_unprintable(text: str) -> str:
@@ -53,10 +53,6 @@ def _format_argument(value: Any) -> str:
 def format_json(value: Any) -> str:
     """Format `value` as strict JSON, in which NaN and infinity become null."""
     return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2)
-
-
-def format_mean_and_error(mean: float, standard_error: float) -> str:
-    return format_score(mean) + f" ± {standard_error:.3g}" * math.isfinite(standard_error)
 
 
 def format_truncation(truncated_count: int) -> str:

@@ -65,14 +65,16 @@ class ProgressCallback(Callback):
         self._last, self._unprinted = point, None
         # The interval grows with the run, so that the log of several days stays short.
         self._next_line_time = now + min(max(1.0, (now - self._first.time) / 20), 60.0)
+        best = self._training.best_policy
         _print_cells(
             f"{point.generation:,}",
             format_count(point.env_steps),
             format_score(record["mean_fitness"]),
-            format_score(self._training.best_policy.estimate.mean),
+            format_score(best.estimate.mean),
             format_count(speed),
             format_duration(self._training.get_times()["wall_seconds"]),
             self._format_time_left(),
+            *["  not yet feasible"] * bool(best.violation),
         )
 
     def _format_time_left(self) -> str:

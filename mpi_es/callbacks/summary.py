@@ -6,6 +6,8 @@ from mpi_es.formats import (
     format_count,
     format_duration,
     format_early_ends,
+    format_feasibility,
+    format_metrics,
     format_percentage,
     format_plural,
     format_point,
@@ -40,9 +42,10 @@ def describe_run(training: Training, job_description: str) -> dict[str, str]:
         config.steps and f"{format_count(config.steps)} steps",
         config.time_limit and format_duration(config.time_limit),
     )
+    limits = f", subject to {', '.join(config.constraints)}" * bool(config.constraints)
     resumed = f", from generation {training.generation:,}" * (training.generation > 0)
     return {
-        "task": task + ", minimized" * config.minimize,
+        "task": task + ", minimized" * config.minimize + limits,
         "policy": f"{shape}, " * bool(problem.policy_model)
         + format_plural(problem.dim, "parameter"),
         "search": f"{search}seed {config.seed}{resumed}",
@@ -85,6 +88,10 @@ def _describe_score(training: Training) -> list[str]:
         limit = f" at {best.truncation_limit:,} steps" if best.truncation_limit else ""
         text += f" ({best.truncated_count} truncated{limit})"
     lines = [text + format_early_ends(best.early_end_fraction)]
+    if best.metrics:
+        lines.append(f"metrics: {format_metrics(best.metrics)}")
+    if constraints := training.config.constraints:
+        lines.append(format_feasibility(constraints, not best.violation if is_final else None))
     if is_objective and training.problem.dim <= MAX_PRINTED_DIM:
         lines.append("best point " + format_point(best.arrays["parameters"]))
     return lines

@@ -6,9 +6,17 @@ from pathlib import Path
 
 from mpi_es.callbacks.base import Callback, Record, Training
 from mpi_es.errors import UserError
-from mpi_es.storage import PHASES
+from mpi_es.storage import METRIC_PREFIX, PHASES
 
-LOGGED_COLUMNS = {"mean_return", "mean_fitness", "best_fitness", "worst_fitness", "sigma", *PHASES}
+LOGGED_COLUMNS = {
+    "mean_return",
+    "mean_fitness",
+    "best_fitness",
+    "worst_fitness",
+    "sigma",
+    "violation",
+    *PHASES,
+}
 INTERVAL_SECONDS = 0.25  # logging every short generation would cost more than running it
 
 
@@ -43,7 +51,8 @@ class TensorBoardCallback(Callback):
 
     def _log_records(self) -> None:
         for table, record in self._records.items():
-            for name in record.keys() & LOGGED_COLUMNS:
+            metrics = {name for name in record if str(name).startswith(METRIC_PREFIX)}
+            for name in record.keys() & LOGGED_COLUMNS | metrics:
                 group = "seconds" if name in PHASES else table
                 self._writer.add_scalar(f"{group}/{name}", record[name], record["env_steps"])
         self._records, self._next_log_time = {}, time.monotonic() + INTERVAL_SECONDS

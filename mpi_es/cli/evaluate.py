@@ -3,12 +3,19 @@ from typing import Any
 
 import numpy as np
 
-from mpi_es.analysis.text import format_json, format_mean_and_error, format_truncation
+from mpi_es.analysis.text import escape_unprintable, format_json, format_truncation
 from mpi_es.cli.flags import add_flags, get_help_texts, get_specified_settings
 from mpi_es.config import parsing
 from mpi_es.distributed.launcher import make_startup_error
 from mpi_es.errors import UserError
-from mpi_es.formats import format_early_ends, format_plural, format_score
+from mpi_es.formats import (
+    format_early_ends,
+    format_feasibility,
+    format_mean_and_error,
+    format_metrics,
+    format_plural,
+    format_score,
+)
 
 
 def add_command(commands: Any) -> None:
@@ -17,7 +24,7 @@ def add_command(commands: Any) -> None:
     parser.add_argument("--episodes", metavar="N", help="episodes per environment (50)")
     parser.add_argument("--seed", metavar="N", help="seeds the episodes and --vary (0)")
     parser.add_argument("--json", action="store_true", help="print every return, as JSON")
-    add_flags(parser, get_help_texts(("env", "env_arg", "vary", "rollout")))
+    add_flags(parser, get_help_texts(("env", "env_arg", "vary", "rollout", "metrics")))
 
 
 def run_command(options: argparse.Namespace) -> None:
@@ -34,6 +41,11 @@ def run_command(options: argparse.Namespace) -> None:
 def _format_result(result: dict[str, Any]) -> str:
     returns, skipped = result["returns"], result["skipped"]
     lowest, highest = np.fmin.reduce(returns), np.fmax.reduce(returns)  # skipped ones are NaN
+    errors = result["metric_standard_errors"]
+    details = (
+        format_metrics({name: (x, errors[name]) for name, x in result["metrics"].items()}),
+        format_feasibility(result["constraints"], result["feasible"]),
+    )
     return (
         f"{result['run']} on {result['task']}: "
         f"{format_mean_and_error(result['score'], result['standard_error'])} "
@@ -42,4 +54,5 @@ def _format_result(result: dict[str, Any]) -> str:
         f"mean length {result['mean_steps']:,.0f}){format_truncation(result['truncated'])}"
         + format_early_ends(result["ended_early"])
         + f"; {skipped:,} more raised or timed out" * bool(skipped)
+        + "".join(f"\n  {escape_unprintable(line)}" for line in details if line)
     )

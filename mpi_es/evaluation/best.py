@@ -5,15 +5,17 @@ import math
 import numpy as np
 
 from mpi_es.arrays import Floats, Ints, State, copy_state, restore_state
+from mpi_es.evaluation.metrics import name_estimates
+from mpi_es.problems.metrics import MetricLayout
 from mpi_es.problems.records import MAX_EPISODE_STEPS
-from mpi_es.scores import Estimate, EvaluatedPolicy
+from mpi_es.scores import Estimate, EvaluatedPolicy, MetricEstimate
 
 
 class BestPolicy:
     """The best policy, with its returns on `reference_seeds`, which a resume must reproduce."""
 
-    def __init__(self, arrays: State, reference_count: int) -> None:
-        self.arrays = arrays
+    def __init__(self, arrays: State, reference_count: int, layout: MetricLayout) -> None:
+        self.arrays, self._layout = arrays, layout
         self.state: State = {
             "score": np.array(np.nan),
             "variance": np.array(np.nan),
@@ -25,10 +27,18 @@ class BestPolicy:
             "reference_seeds": np.zeros(reference_count, np.int64),
             "reference_samples": np.full(reference_count, np.nan),
         }
+        self._metrics = np.full((layout.size, len(MetricEstimate._fields)), np.nan)
+        self._violation = np.zeros(())
+        if layout.size:
+            self.state |= {"metrics": self._metrics, "violation": self._violation}
 
     @property
     def score(self) -> float:
         return float(self.state["score"])
+
+    @property
+    def violation(self) -> float:
+        return float(self._violation)
 
     def get_policy(self) -> EvaluatedPolicy:
         state = self.state
@@ -39,6 +49,8 @@ class BestPolicy:
             estimate,
             truncated_count=int(state["truncated_count"]),
             truncation_limit=int(state["truncation_limit"]),
+            metrics=name_estimates(self._layout, self._metrics),
+            violation=self.violation,
         )
 
     def replace(
@@ -51,6 +63,14 @@ class BestPolicy:
         state["truncated_count"][()] = policy.truncated_count
         state["truncation_limit"][()] = policy.truncation_limit
         state["reference_seeds"][:], state["reference_samples"][:] = seeds[:count], samples[:count]
+        self.set_violation(policy.violation)
+        missing = MetricEstimate()
+        self._metrics.flat[:] = [
+            x for name in self._layout.names for x in policy.metrics.get(name, missing)
+        ]
+
+    def set_violation(self, violation: float) -> None:
+        self._violation[()] = violation
 
     def set_estimate(self, estimate: Estimate) -> None:
         state = self.state

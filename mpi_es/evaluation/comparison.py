@@ -49,6 +49,10 @@ class Comparison:
         return not STANDARD_ERRORS * self.error - abs(self.difference) > self._tolerance
 
     @property
+    def is_candidate_ahead(self) -> bool:
+        return self.difference >= 0
+
+    @property
     def is_candidate_preferred(self) -> bool:
         """Whether the candidate wins. If undecided, it must lead by half a standard error."""
         return self.difference >= (0.0 if self.is_decided else self.error / 2)

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterator
 
-from mpi_es.evaluation.comparison import MIN_EPISODES, Comparison
+from mpi_es.evaluation.comparison import MIN_EPISODES
 from mpi_es.evaluation.evaluator import Evaluator
+from mpi_es.evaluation.feasibility import extend_until_clear
 from mpi_es.evaluation.series import EpisodeSeries, Procedure, extend_series
 from mpi_es.scores import EvaluatedPolicy
 from mpi_es.search.search import Search
 from mpi_es.seeds import Stream
+
+MAX_LISTED = 5  # violated constraints in a note
 
 
 class FinalEvaluation:
@@ -25,6 +28,7 @@ class FinalEvaluation:
         self._final_source = evaluator.create_source(search, Stream.FINAL, last_mean.generation)
         self.last_mean = EpisodeSeries(source, last_mean)
         self.policy = evaluator.get_saved_policy()
+        self._violations: list[str] = []  # on the held-out episodes
         self._kept_previous_launch, self._is_deterministic = (
             False,
             evaluator.is_deterministic_objective,
@@ -41,9 +45,9 @@ class FinalEvaluation:
         search_cost = float(evaluator.schedule.state["search_cost"])
         budget = max(budget * (not last_mean.truncated_count), search_cost)
 
-        comparison = Comparison(last_mean, evaluator.best.get_policy(), evaluator.noise_variance)
+        comparison = evaluator.create_comparison(last_mean, evaluator.best.get_policy())
         while True:
-            winner = last_mean if comparison.difference >= 0 else comparison.best
+            winner = last_mean if comparison.is_candidate_ahead else comparison.best
             selected = winner.get_evaluated_policy() if len(winner) else winner.policy
             self.policy = evaluator.previous_launch_policy or selected
             if not comparison.needs_episodes(budget):
@@ -53,8 +57,8 @@ class FinalEvaluation:
 
         if evaluator.previous_launch_policy:
             yield from extend_series(self._config.eval_episodes, winner)
-            comparison = Comparison(
-                winner.copy(), evaluator.previous_launch_policy, evaluator.noise_variance
+            comparison = evaluator.create_comparison(
+                winner.copy(), evaluator.previous_launch_policy
             )
             yield from comparison.run(budget)
             self._kept_previous_launch = comparison.is_best_clearly_better
@@ -69,10 +73,20 @@ class FinalEvaluation:
             series = EpisodeSeries(self._final_source, self.policy)
         while True:
             if len(series):
-                self.policy = series.get_evaluated_policy(is_held_out=True)
-            if len(series) == total_count or self._is_settled(series):
-                return
+                self._set_held_out_policy(series)
+            if len(series) >= total_count or self._is_settled(series):
+                break
             yield from extend_series(min(self._get_next_count(len(series)), total_count), series)
+        if evaluator.constraints and series is not evaluator.final_series:
+            max_count = evaluator.count_verification_episodes(series)
+            yield from extend_until_clear(series, evaluator.constraints, max_count)
+            self._set_held_out_policy(series)
+
+    def _set_held_out_policy(self, series: EpisodeSeries) -> None:
+        constraints = self._evaluator.constraints
+        series.violation = constraints.measure_violation(series.records)
+        self._violations = constraints.describe_violations(series.records) if constraints else []
+        self.policy = series.get_evaluated_policy(is_held_out=True)
 
     def get_notes(self, cancellation_reason: str | None) -> Iterator[str]:
         if self._kept_previous_launch:
@@ -89,6 +103,13 @@ class FinalEvaluation:
             )
         elif episode_count and math.isnan(estimate.mean):
             yield "the final score is missing: some of its returns are NaN or infinite"
+        if self._violations:
+            shown, omitted = self._violations[:MAX_LISTED], self._violations[MAX_LISTED:]
+            yield (
+                "no feasible policy was found, so the result is the one with the least violation: "
+                + "; ".join(shown + [f"and {len(omitted)} more"] * bool(omitted))
+                + ". Train for longer, or relax --constraints"
+            )
         if cancellation_reason:
             yield (
                 f"{cancellation_reason} cancelled the final score after "

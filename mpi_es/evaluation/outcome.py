@@ -29,6 +29,7 @@ class Evaluation:
     attempted_target: bool = False
     lower_bound: float = -math.inf
     confirmation_cost: float = 0.0
+    verification_cost: float = 0.0  # of the feasibility, except in a confirmation
     comparison: Comparison | None = None
     is_best: bool = False
     supersedes_previous_launch: bool = False

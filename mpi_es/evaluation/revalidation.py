@@ -7,6 +7,7 @@ import numpy as np
 from mpi_es import formats
 from mpi_es.arrays import is_shared
 from mpi_es.evaluation.evaluator import Evaluator
+from mpi_es.evaluation.metrics import estimate_metrics, have_equal_first_values
 from mpi_es.evaluation.series import EpisodeSeries, Procedure, compute_samples, extend_series
 from mpi_es.scores import EvaluatedPolicy, estimate_mean, get_sign
 from mpi_es.search.search import Search
@@ -43,16 +44,22 @@ def revalidate_scores(evaluator: Evaluator, search: Search) -> Procedure[str | N
         is_changed = not math.isclose(estimate.mean, best.score, rel_tol=tolerance)
     else:
         is_changed = bool((np.abs(samples - expected) > 1e-9 * np.abs(expected)).any())
+    metrics = estimate_metrics(evaluator.problem.metric_layout, records[0, :, : len(seeds)])
+    is_changed |= not have_equal_first_values(metrics, best.get_policy().metrics)
     if all(_are_equal(array, saved.arrays[name]) for name, array in best.arrays.items()):
         evaluator.previous_launch_policy = None
     if not (is_changed and evaluator.problem.is_repeatable):
         return None
 
     old_score = estimate_mean(expected).mean if not lacks_reference else best.score
-    best.replace(best.get_policy()._replace(estimate=estimate), seeds, samples)
+    violation = math.inf if evaluator.constraints else 0.0  # feasibility must be verified again
+    policy = best.get_policy()._replace(estimate=estimate, metrics=metrics, violation=violation)
+    best.replace(policy, seeds, samples)
     if evaluator.previous_launch_policy:
-        series = EpisodeSeries(source, saved)
-        evaluator.previous_launch_policy = EvaluatedPolicy(saved.arrays, saved.generation)
+        series = EpisodeSeries(source, saved._replace(violation=violation))
+        evaluator.previous_launch_policy = EvaluatedPolicy(
+            saved.arrays, saved.generation, violation=violation
+        )
         yield from extend_series(config.eval_episodes, series)
         evaluator.previous_launch_policy = series.get_evaluated_policy()
     sign = get_sign(config.minimize)

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from mpi_es.arrays import Floats, Ints, State
+from mpi_es.evaluation.metrics import estimate_metrics
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch, Task
 from mpi_es.problems.records import (
@@ -63,6 +64,7 @@ class EpisodeSeries:
         self._tasks = tasks or source.problem.get_tasks()
         self.records = name_columns(np.empty((len(self._tasks), 0, source.problem.record_size)))
         self.samples, self.estimate = np.empty(0), Estimate()
+        self.violation = policy.violation  # until a test of the constraints replaces it
 
     def __len__(self) -> int:
         return self.records.shape[1]
@@ -102,6 +104,8 @@ class EpisodeSeries:
             self.estimate,
             truncated_count=self.truncated_count,
             truncation_limit=self.source.truncation_limit,
+            metrics=estimate_metrics(self.source.problem.metric_layout, self.records),
+            violation=self.violation,
         )
         if not is_held_out:
             return policy

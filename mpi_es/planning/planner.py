@@ -80,6 +80,8 @@ class Planner:
             ids = tuple(map(resolve_id, names))
             self.notes += [f"{a} means {b}" for a, b in zip(names, ids, strict=True) if a != b]
             self._specified = self._specified | {"env": ids}
+            if self._specified.get("constraints"):  # they apply to whole episodes
+                self._specified = {"horizon": 0} | self._specified
             self._reward_threshold = get_reward_threshold(ids[0])
 
     @property

@@ -54,8 +54,9 @@ def resolve_settings(overrides: Overrides, threshold: float | None = None) -> Co
     if any(criterion in overrides for criterion in TERMINATION_SETTINGS):
         preset = {key: value for key, value in preset.items() if key not in TERMINATION_SETTINGS}
     values = merge_overrides(preset, overrides) | resolve_policy_shape(preset, overrides)
-    if values.get("target") is None and "restart_after" not in overrides:
-        values["restart_after"] = 0  # without a target, a plateau may be the optimum
+    may_miss_target = values.get("target") is None or values.get("constraints")
+    if may_miss_target and "restart_after" not in overrides:
+        values["restart_after"] = 0  # a plateau may be the optimum
     return Config(**resolve_fidelity_settings(values, overrides))
 
 

@@ -35,7 +35,7 @@ def inherit_settings(overrides: Overrides) -> Overrides:
         return overrides
     source = parse(Run(overrides["warm_start"]).config)
     if overrides.keys().isdisjoint(("env", "objective")):
-        problem_settings = ["env", "env_arg", *OBJECTIVE_PROBLEM]
+        problem_settings = ["env", "env_arg", "metrics", "constraints", *OBJECTIVE_PROBLEM]
         if source.get("rollout") == "vector":  # it may differ from the id's plain environment
             problem_settings.append("rollout")
         overrides = {

@@ -37,9 +37,8 @@ class MetricLayout:
         bounds = list(itertools.accumulate((x.size for x in self.metrics), initial=0))
         self.size, self.slices = bounds[-1], [slice(*x) for x in itertools.pairwise(bounds)]
         self.names = [name for metric in self.metrics for name in self._name_columns(metric)]
-        # An episode keeps these values for a key that none of its steps has.
         self.initial_values = np.array(
-            [0.0 if x.reduction == "sum" else math.nan for x in self.metrics for _ in range(x.size)]
+            [_get_initial_value(metric) for metric in self.metrics for _ in range(metric.size)]
         )
 
     def add_success(self) -> "MetricLayout":
@@ -112,6 +111,12 @@ def find_key(name: MetricName, sizes: InfoSizes) -> str | None:
 def _split_index(key: str) -> tuple[str, int | None]:
     match = re.fullmatch(r"(.+)\[(\d+)\]", key)
     return (match[1], int(match[2])) if match else (key, None)
+
+
+def _get_initial_value(metric: Metric) -> float:
+    """Return the value of an episode in which no step has the metric's key."""
+    is_requested_success = metric.key == SUCCESS_KEY and not metric.is_implicit
+    return 0.0 if metric.reduction == "sum" or is_requested_success else math.nan
 
 
 def _get_default_reduction(key: str) -> str:

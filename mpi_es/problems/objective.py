@@ -93,8 +93,9 @@ class ObjectiveProblem(Problem):
         for index, (x, seed) in enumerate(zip(points, seeds.tolist(), strict=True)):
             value = function(x, seed=seed) if self._takes_seed else function(x)
             if has_metrics or not isinstance(value, float):
-                value = self._read_result(value, x, metrics[index : index + 1])[0]
-            values[index] = value
+                row = metrics[index : index + 1]
+                value = read_objective_mapping(value, self.metric_layout, row, self.names[0])
+            values[index] = value if isinstance(value, float) else self._convert_result(value, x)[0]
         return values
 
     def _evaluate_blocks(self, points: Floats, seeds: Ints, metrics: Floats) -> Floats:
@@ -103,13 +104,11 @@ class ObjectiveProblem(Problem):
             block = slice(start_index, start_index + self.preferred_batch_size)
             x = points[block]
             result = function(x, seed=seeds[block].copy()) if self._takes_seed else function(x)
-            values[block] = self._read_result(result, x, metrics[block])
+            result = read_objective_mapping(
+                result, self.metric_layout, metrics[block], self.names[0]
+            )
+            values[block] = self._convert_result(result, x)
         return values
-
-    def _read_result(self, result: Any, x: Floats, metrics: Floats) -> Floats:
-        """Return the values for a point or a matrix `x`, and fill one row of `metrics` for each."""
-        value = read_objective_mapping(result, self.metric_layout, metrics, self.names[0])
-        return self._convert_result(value, x)
 
     def _convert_result(self, result: Any, x: Floats) -> Floats:
         """The function's `result` for a point or a matrix `x`, as one number per point."""

@@ -117,7 +117,8 @@ class HalvingScheduler(Scheduler):
         if not self._scheduler_state["initial_episode_length"]:
             records = findings.exact_records
             score = estimate_mean(compute_samples(records, self._config.aggregate)).mean
-            if np.isnan(self._initial_score):
+            # With constraints, an infeasible initial policy may outscore every feasible one.
+            if np.isnan(self._initial_score) and not self._config.constraints:
                 self._initial_score[()] = score
             self._scheduler_state["initial_episode_length"][()] = max(records["steps"].mean(), 1)
 
@@ -193,6 +194,8 @@ class HalvingScheduler(Scheduler):
 
     def _add_score(self, entry: PoolEntry, records: Records) -> None:
         samples = compute_samples(records, self._config.aggregate)
+        if lagrangian := entry.search.lagrangian:
+            samples = lagrangian.penalize_samples(samples, records, self.leading_search.lagrangian)
         entry.curve.add_samples(
             samples, self._count_rungs(entry), entry.search.age, records["steps"].mean()
         )

@@ -63,6 +63,8 @@ class Scheduler:
         if findings.fidelity_samples:
             threshold = self._get_fidelity_threshold(findings)
             search.compare_fidelity(*findings.fidelity_samples, threshold)
+        if search.lagrangian:
+            search.lagrangian.calibrate(findings.exact_records)
         has_longer_episodes = search.horizon.extend_step_limit(findings.exact_records)
         # Longer episodes rescale the fitness, and a restart would discard a policy at the target.
         if has_longer_episodes or findings.is_at_target:

@@ -13,9 +13,11 @@ from mpi_es.problems.batch import Batch, Task
 from mpi_es.problems.records import Records, compute_early_end_fraction
 from mpi_es.scores import EvaluatedPolicy, aggregate_tasks, compute_mean
 from mpi_es.search.averaging import MeanAverager
+from mpi_es.search.constraints import Constraints
 from mpi_es.search.fidelity import FidelityController
 from mpi_es.search.fitness import is_flat_within_groups, summarize_fitness, transform_returns
 from mpi_es.search.horizon import Horizon
+from mpi_es.search.lagrangian import AugmentedLagrangian
 from mpi_es.search.stagnation import StagnationDetector
 from mpi_es.search.strategy_factory import create_strategy
 from mpi_es.search.subspace import Subspace, SubspacePopulation
@@ -73,6 +75,11 @@ class Search:
         if isinstance(self.strategy, Auto) and isinstance(problem.policy_model, NetworkModel):
             self._whitening = InputWhitening(problem.policy_model, self.strategy)
             self._component_state |= nest_state(whitening=self._whitening.state)
+        self.lagrangian = None
+        if constraints := Constraints(config, problem):
+            self.lagrangian = AugmentedLagrangian(constraints)
+            self._component_state |= nest_state(lagrangian=self.lagrangian.state)
+            self.strategy.has_stationary_fitness = False
         self._reset_components()
 
     @property
@@ -146,6 +153,8 @@ class Search:
         fitness = aggregate_tasks(task_fitness, config.aggregate)
         record: SearchRecord = {"sigma": strategy.spread, "restarts": self.restart_count}
         record |= {"search": 0, "cheap_substeps": self.fidelity.level.key}
+        if self.lagrangian:
+            fitness = self.lagrangian.penalize_fitness(fitness, records)
         strategy.tell(fitness)
         return record | summarize_fitness(fitness, task_fitness, len(self._problem.names))
 
@@ -153,6 +162,8 @@ class Search:
         self, batch: Batch, records: Records, moments: Ints, record: SearchRecord
     ) -> None:
         """Complete the generation for which `update_strategy` returned `record`."""
+        if self.lagrangian:
+            self.lagrangian.update()
         if self._updates_normaliser:
             self._normaliser.update(moments)
         if self._whitening and batch.samples_inputs:
@@ -223,3 +234,5 @@ class Search:
             self._averager.update(self.strategy.mean, 0)
         if self._whitening:
             self._whitening.reset()
+        if self.lagrangian:
+            self.lagrangian.reset()

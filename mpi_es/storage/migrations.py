@@ -34,7 +34,9 @@ def upgrade_root_attributes(attributes: Attributes) -> Attributes:
 
 
 def upgrade_policy_attributes(attributes: Attributes, file: h5py.File) -> Attributes:
-    attributes = {"truncated": 0, "ended_early": math.nan} | attributes
+    defaults: Attributes = {"truncated": 0, "ended_early": math.nan, "violation": 0.0}
+    defaults["metrics"] = {}
+    attributes = defaults | attributes
     if "episodes" not in attributes:
         attributes["episodes"] = _count_score_episodes(attributes, file)
     if '"cnn"' in attributes.get("architecture", ""):

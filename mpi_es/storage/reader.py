@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from mpi_es.policies.model import Factory, PolicyModel
     from mpi_es.policies.policy import Policy
 
-JSON_ATTRIBUTES = ("config", "versions", "notes", "hosts")
+JSON_ATTRIBUTES = ("config", "versions", "notes", "hosts", "metrics")
 LIST_ATTRIBUTES = ("modeled_seconds",)
 REQUIRED_ATTRIBUTES = {
     "config",
@@ -53,6 +53,17 @@ class Run:
     def score(self) -> float:
         """The best policy's mean return, or the objective's value at the best point."""
         return self.policy_attrs["score"]
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The best policy's mean of each metric, over the episodes of its score."""
+        return {name: mean for name, (mean, _) in self.policy_attrs["metrics"].items()}
+
+    @property
+    def feasible(self) -> bool | None:
+        """Whether held-out episodes meet the constraints. None without either of them."""
+        is_known = self.config["constraints"] and self.policy_attrs["fresh"]
+        return not self.policy_attrs["violation"] if is_known else None
 
     @property
     def parameters(self) -> Floats:

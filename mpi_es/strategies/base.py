@@ -31,6 +31,7 @@ class Strategy(StrategyHooks):
 
     _pending: tuple[Any, Population, Population] | None  # sampled, as a Population, decoded
     _centers_groups = False
+    has_stationary_fitness = True  # False if fitnesses of different generations are not comparable
 
     def __init__(
         self,
@@ -194,7 +195,8 @@ class Strategy(StrategyHooks):
         if self._space.is_constrained:
             frame.constrain(state["mean"], self.get_variances())
         if self._monitor:
-            self._monitor.update(ranking, float(state["best_fitness"]))
+            best_fitness = float(state["best_fitness"]) if self.has_stationary_fitness else None
+            self._monitor.update(ranking, best_fitness)
 
     def _get_seed(self, restart_count: int) -> int:
         return self._initial_seed + (restart_count << 32)

@@ -42,8 +42,11 @@ class ProgressMonitor:
     def has_stagnated(self) -> bool:
         return int(self.state["progress/stagnant_windows"]) >= MAX_STAGNANT_WINDOWS
 
-    def update(self, ranking: Ranking, best_fitness: float) -> None:
-        """Record a generation. `best_fitness` is the best of all generations and restarts."""
+    def update(self, ranking: Ranking, best_fitness: float | None) -> None:
+        """Record a generation. `best_fitness` is the best of all generations and restarts.
+
+        It is None if the fitness function changes. Then only a constant best fitness is stagnant.
+        """
         if ranking.flat and not self._has_restarts:
             return
         fitness, window = ranking.best, self.state["progress/window"]
@@ -54,10 +57,11 @@ class ProgressMonitor:
             return
         best_total = self.state["progress/best_window_sum"]
         stagnant_windows = self.state["progress/stagnant_windows"]
-        tolerance = max(RELATIVE_TOLERANCE * abs(high), GAP_FRACTION * (best_fitness - high))
+        gap = 0.0 if best_fitness is None else best_fitness - high
+        tolerance = max(RELATIVE_TOLERANCE * abs(high), GAP_FRACTION * gap)
         if self._stops_after_one_window and high - low <= tolerance:
             stagnant_windows[()] = MAX_STAGNANT_WINDOWS
         elif total > best_total:
             best_total[()], stagnant_windows[()] = total, 0
-        elif self._has_restarts or high - low <= tolerance:
+        elif (self._has_restarts and best_fitness is not None) or high - low <= tolerance:
             stagnant_windows += 1

@@ -1,6 +1,7 @@
 """Writes the run file: periodically in the background, and at every end of a launch."""
 
 import json
+import math
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +13,7 @@ import numpy as np
 from mpi_es.arrays import copy_state, nest_state
 from mpi_es.callbacks.base import Record
 from mpi_es.errors import UserError
+from mpi_es.storage import get_metric_column
 from mpi_es.storage.layout import Checkpoint
 from mpi_es.storage.names import rename_for_disk
 from mpi_es.storage.writer import CheckpointWriter
@@ -38,9 +40,12 @@ class Checkpointer:
 
     def start(self, training: TrainingState) -> None:
         self._training, task_count = training, len(training.problem.names)
+        self._metric_columns = list(map(get_metric_column, training.problem.metric_layout.names))
         self._start_history_buffer()
         row_count = training.evaluator.evaluation_count
-        self._evaluations = RowBuffer(create_evaluation_dtype(task_count), row_count)
+        self._evaluations = RowBuffer(
+            create_evaluation_dtype(task_count), row_count, [*self._metric_columns, "violation"]
+        )
         self._submit("running", "").result()
         self._generation_start, self._saving_seconds = time.monotonic(), 0.0
         self._has_started = True
@@ -107,7 +112,7 @@ class Checkpointer:
         training = self._training
         self._member_count = training.population
         dtype = create_history_dtype(self._member_count, len(training.problem.names))
-        self._history = RowBuffer(dtype, training.generation)
+        self._history = RowBuffer(dtype, training.generation, self._metric_columns)
 
     def _run_timer(self) -> None:
         training = self._training
@@ -169,6 +174,10 @@ class Checkpointer:
             "fresh": int(returns is not None),
             "generation": best.generation,
         }
+        if problem.metric_layout.size:
+            policy["metrics"] = json.dumps({name: x[:2] for name, x in best.metrics.items()})
+        if training.config.constraints:
+            policy["violation"] = best.violation if best.estimate.episode_count else math.inf
         if problem.policy_model:
             policy["architecture"] = problem.policy_model.to_json()
         if returns is None:

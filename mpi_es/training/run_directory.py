@@ -11,7 +11,7 @@ from mpi_es.arrays import State
 from mpi_es.config.schema import Config
 from mpi_es.errors import UserError
 from mpi_es.planning.resolver import OBJECTIVE_DEFAULTS
-from mpi_es.scores import Estimate, EvaluatedPolicy
+from mpi_es.scores import Estimate, EvaluatedPolicy, MetricEstimate
 from mpi_es.storage.directory import refresh_directories
 from mpi_es.storage.migrations import upgrade_resumed_config, upgrade_state
 from mpi_es.storage.names import rename_from_disk
@@ -104,6 +104,8 @@ def _create_policy(run: Run, arrays: State) -> EvaluatedPolicy:
         held_out_returns,
         truncated_count=attributes["truncated"],
         early_end_fraction=attributes["ended_early"],
+        metrics={name: MetricEstimate(*x) for name, x in attributes["metrics"].items()},
+        violation=attributes["violation"],
     )
 
 

@@ -18,6 +18,7 @@ from mpi_es.distributed.shared_vectors import run_and_share
 from mpi_es.distributed.startup import join_job
 from mpi_es.distributed.stop_signals import StopSignalMonitor
 from mpi_es.errors import UserError
+from mpi_es.evaluation.metrics import estimate_metrics
 from mpi_es.evaluation.series import EpisodeSource, compute_samples
 from mpi_es.planning.large_policy import check_block_size
 from mpi_es.policies.spaces import require_same_spaces
@@ -26,6 +27,7 @@ from mpi_es.problems.factory import create_problem
 from mpi_es.problems.fidelity import EXACT_SETTINGS
 from mpi_es.problems.records import compute_early_end_fraction, count_truncated
 from mpi_es.scores import estimate_mean, get_sign
+from mpi_es.search.constraints import Constraints
 from mpi_es.seeds import Stream
 from mpi_es.storage.reader import Run
 from mpi_es.tasks.environments import resolve_id
@@ -78,11 +80,12 @@ def _evaluate_run(
         executor = RolloutExecutor(communicator, problem, stop_monitor, config)
         [(records, _)] = executor.run_episodes([source.create_batch(policy, tasks, seeds)])
     records["return"] *= get_sign(config.minimize)
-    results = []
+    results, constraints = [], Constraints(config, problem)
     for name, rows, step_limit in zip(
         problem.names, records.reshape(len(problem.names), count), step_limits, strict=True
     ):
         estimate = estimate_mean(compute_samples(rows[None], "mean"))
+        metrics = estimate_metrics(problem.metric_layout, rows[None])
         results.append(
             {
                 "run": str(run.folder),
@@ -93,6 +96,10 @@ def _evaluate_run(
                 "skipped": count - estimate.episode_count,
                 "truncated": count_truncated(rows),
                 "ended_early": compute_early_end_fraction(rows[None], [step_limit]),
+                "metrics": {name: x.mean for name, x in metrics.items()},
+                "metric_standard_errors": {name: x.standard_error for name, x in metrics.items()},
+                "constraints": config.constraints,
+                "feasible": not constraints.measure_violation(rows[None]) if constraints else None,
                 "returns": rows["return"].tolist(),
             }
         )
@@ -104,7 +111,10 @@ def _override_conditions(trained: Config, overrides: Overrides) -> Config:
     if trained.objective and (names := overrides.keys() & {"env", "env_arg", "vary"}):
         raise UserError(f"this run optimized an objective. Remove {format_flag(min(names))}.")
     env = tuple(map(resolve_id, overrides["env"])) if "env" in overrides else trained.env
-    inherited = trained.env_arg if set(env) <= set(trained.env) else {}
+    is_trained_env = set(env) <= set(trained.env)
+    inherited = trained.env_arg if is_trained_env else {}
+    if "metrics" in overrides or not is_trained_env:  # the run's names may not apply
+        trained = replace(trained, metrics=overrides.get("metrics", ()), constraints=())
     return replace(
         trained,
         **EXACT_SETTINGS,

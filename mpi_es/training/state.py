@@ -12,13 +12,16 @@ from mpi_es.callbacks.group import CallbackGroup
 from mpi_es.config.schema import Config
 from mpi_es.distributed.executor import BatchResult
 from mpi_es.evaluation.evaluator import Evaluator
+from mpi_es.evaluation.metrics import compute_metric_means
 from mpi_es.evaluation.outcome import Evaluation
 from mpi_es.evaluation.series import EpisodeSeries, compute_task_returns
 from mpi_es.problems.base import Problem
 from mpi_es.problems.batch import Batch
+from mpi_es.problems.records import Records
 from mpi_es.scheduling.factory import create_scheduler
 from mpi_es.scores import EvaluatedPolicy, get_sign
 from mpi_es.search.search import SearchRecord
+from mpi_es.storage import get_metric_column
 from mpi_es.storage.scaling import Scaling
 from mpi_es.strategies.noise import Noise
 from mpi_es.training.evaluation_steps import EvaluationStepCounter
@@ -128,6 +131,7 @@ class TrainingState:
             evaluator.consider_members(population, result.records, search_record)
         scheduler.reschedule()
         record = records[0] | {"generation": self.generation, "env_steps": self.env_steps}
+        record |= self._create_metric_columns(results[0].records)
         if len(records) > 1:  # the other columns describe the evaluated search
             record["fitness"] = np.concatenate([x["fitness"] for x in records])
             record["invalid"] = sum(x["invalid"] for x in records)
@@ -143,7 +147,10 @@ class TrainingState:
         """For the current distribution mean, with the totals at which the search reached it."""
         if not len(series):
             return None
-        return self._generation_end_times | {
+        columns = self._generation_end_times | self._create_metric_columns(series.records)
+        if constraints := self.evaluator.constraints:
+            columns["violation"] = constraints.measure_violation(series.records)
+        return columns | {
             "generation": self.generation,
             "env_steps": self.env_steps,
             "mean_return": series.estimate.mean,
@@ -152,6 +159,10 @@ class TrainingState:
             "truncated": series.truncated_count,
             "task_return": compute_task_returns(series.records),
         }
+
+    def _create_metric_columns(self, records: Records) -> Record:
+        means = compute_metric_means(self.problem.metric_layout, records)
+        return {get_metric_column(name): mean for name, mean in means.items()}
 
     def _tell_searches(
         self, populations: Sequence[Batch], results: Sequence[BatchResult]

@@ -4,6 +4,7 @@ import numbers
 import operator
 import re
 import reprlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,20 @@ def _create_dtype(
 
 
 class RowBuffer:
-    def __init__(self, dtype: np.dtype, start_index: int) -> None:
-        """The run file already holds the rows before `start_index`."""
+    def __init__(
+        self, dtype: np.dtype, start_index: int, optional_names: Sequence[str] = ()
+    ) -> None:
+        """The run file already holds the rows before `start_index`.
+
+        A column of `optional_names` is created once a record has a value for it.
+        """
+        self._optional_names = optional_names
         self._start_index, self._row_count = start_index, 0
         self._names = dtype.names or ()
         self._get_values = operator.itemgetter(*self._names)
-        self._rows = np.empty(min(1 + BUFFER_BYTES // dtype.itemsize, BUFFER_ROWS), dtype)
-        self._user_columns: dict[str, np.ndarray] = {}
+        row_bytes = dtype.itemsize + 8 * len(optional_names)
+        self._rows = np.empty(min(1 + BUFFER_BYTES // row_bytes, BUFFER_ROWS), dtype)
+        self._optional_columns: dict[str, np.ndarray] = {}
 
     @property
     def is_full(self) -> bool:
@@ -56,6 +64,9 @@ class RowBuffer:
     def append(self, record: Record) -> None:
         self._rows[self._row_count] = self._get_values(record)
         self._row_count += 1
+        for name in self._optional_names:
+            if name in record:
+                self._set_optional_value(name, record[name])
 
     def add_user_value(self, name: Any, value: Any) -> None:
         """Store a value that a callback added to the last record. Other rows hold NaN."""
@@ -70,14 +81,17 @@ class RowBuffer:
                 f"a callback set record[{name!r}] to {reprlib.repr(value)}. A record stores single "
                 "numbers: use float(value), or keep arrays in the callback's state."
             )
-        if name not in self._user_columns:
-            self._user_columns[name] = np.full(len(self._rows), np.nan)
-        self._user_columns[name][self._row_count - 1] = value
+        self._set_optional_value(name, value)
+
+    def _set_optional_value(self, name: str, value: Any) -> None:
+        if name not in self._optional_columns:
+            self._optional_columns[name] = np.full(len(self._rows), np.nan)
+        self._optional_columns[name][self._row_count - 1] = value
 
     def drain(self) -> Rows:
         columns = {name: self._rows[name][: self._row_count].copy() for name in self._names}
-        columns |= {name: x[: self._row_count] for name, x in self._user_columns.items()}
-        self._user_columns = {}
+        columns |= {name: x[: self._row_count] for name, x in self._optional_columns.items()}
+        self._optional_columns = {}
         rows = Rows(self._start_index, columns)
         self._start_index, self._row_count = self._start_index + self._row_count, 0
         return rows

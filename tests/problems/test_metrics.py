@@ -71,7 +71,7 @@ def test_only_the_steps_that_have_a_key_count(create_problem):
     assert problem.metric_layout.names == [*names[:3], "pair[0]", "pair[1]", "is_success"]
     assert problem.run_seeds([0])[0, METRICS:].tolist() == [6, 3, 4, 5, -1, 1]
     without_even = problem.run_seeds([0], horizon=1)[0, METRICS:]
-    np.testing.assert_equal(without_even, [0, np.nan, np.nan, 1, -1, np.nan])
+    np.testing.assert_equal(without_even, [0, np.nan, np.nan, 1, -1, 0])
 
 
 def test_a_constraint_implies_its_metric(create_problem):

@@ -78,7 +78,7 @@ def read_objective_mapping(result: Any, layout: MetricLayout, rows: Floats, name
 
     A metric that `result` lacks is NaN, so a failed call may return a plain number.
     """
-    rows[:] = np.nan
+    rows.fill(np.nan)
     if not isinstance(result, dict | Mapping):
         return result
     if OBJECTIVE_KEY not in result:
@@ -88,6 +88,9 @@ def read_objective_mapping(result: Any, layout: MetricLayout, rows: Floats, name
         )
     for metric, part in zip(layout.metrics, layout.slices, strict=True):
         if (value := result.get(metric.key)) is None:
+            continue
+        if len(rows) == metric.size == 1 and isinstance(value, float):  # the common case, quickly
+            rows[0, part.start] = value
             continue
         array, shape = convert_to_numbers(value), (len(rows), metric.size)
         if array is None or array.size != math.prod(shape) or 1 < len(rows) != len(array):
