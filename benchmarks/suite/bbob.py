@@ -4,6 +4,7 @@ import contextlib
 import math
 import statistics
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -78,20 +79,28 @@ def run_pycma(trial: Trial, seed: int) -> None:
     cma.fmin2(None, start, 0.25, options, parallel_objective=objective, restarts=MAX_RESTARTS)
 
 
-def measure_case(case: Fields, directory: Path) -> Fields:
+@contextlib.contextmanager
+def open_coco_problem(case: Fields, directory: Path) -> Iterator[tuple[Any, float]]:
+    """Yield a problem and its optimal value. The problem is valid while its suite exists."""
     selection = f"dimensions: {case['dim']} function_indices: {case['function']}"
     suite = cocoex.Suite(case["suite"], f"instances: {case['instance']}", selection)
-    problem, values = suite[0], {}
+    problem = suite[0]
     # cocoex exposes the optimum only by writing its coordinates to the working directory.
     with contextlib.chdir(directory):
         problem._best_parameter("print")
         optimum = problem(np.loadtxt("._bbob_problem_best_parameter.txt"))
-    for name, run_optimizer in (("mpi_es", run_mpi_es), ("pycma", run_pycma)):
-        with threadpool_limits(1), contextlib.suppress(TrialFinished):
-            trial, start_time = Trial(problem, optimum), time.process_time()
-            run_optimizer(trial, 1000 * case["function"] + case["instance"])
-        values[f"{name}_seconds"] = time.process_time() - start_time - trial.objective_seconds
-        values[f"{name}_targets"] = int(np.sum(trial.best_distance <= TARGETS))
+    yield problem, optimum
+
+
+def measure_case(case: Fields, directory: Path) -> Fields:
+    values = {}
+    with open_coco_problem(case, directory) as (problem, optimum):
+        for name, run_optimizer in (("mpi_es", run_mpi_es), ("pycma", run_pycma)):
+            with threadpool_limits(1), contextlib.suppress(TrialFinished):
+                trial, start_time = Trial(problem, optimum), time.process_time()
+                run_optimizer(trial, 1000 * case["function"] + case["instance"])
+            values[f"{name}_seconds"] = time.process_time() - start_time - trial.objective_seconds
+            values[f"{name}_targets"] = int(np.sum(trial.best_distance <= TARGETS))
     return values
 
 
