@@ -39,9 +39,8 @@ def compute_accuracy(model, seed: int, member_count: int) -> torch.Tensor:
 
 
 def fine_tune(**settings) -> mpi_es.Run:
-    return mpi_es.train(
-        module=create_model, objective=compute_accuracy, vectorized=True, target=0.5, **settings
-    )
+    defaults = {"vectorized": True, "target": 0.5, "generations": 150}
+    return mpi_es.train(defaults, module=create_model, objective=compute_accuracy, **settings)
 
 
 if __name__ == "__main__":

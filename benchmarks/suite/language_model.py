@@ -10,11 +10,10 @@ from benchmarks.harness.processes import time_command
 from benchmarks.harness.tables import format_markdown, group_rows
 
 CASES = create_grid(seed=range(1000, 1003))
-MAX_GENERATIONS = 150  # about 25 core-minutes
 
 
 def measure_case(case: Fields, directory: Path) -> Fields:
-    settings = {"seed": case["seed"], "generations": MAX_GENERATIONS, "out": str(directory)}
+    settings = {"seed": case["seed"], "out": str(directory)}
     code = f"from examples.language_model import fine_tune; fine_tune(**{settings})"
     timing, run = time_command([sys.executable, "-c", code]), mpi_es.load_run(directory)
     return {

@@ -87,9 +87,8 @@ class LowRankStrategy(Strategy):
         if not divisor:
             return
         settings = self.settings
-        if settings.optimizer == "sgd" and not (
-            settings.momentum or settings.max_speed or settings.weight_decay
-        ):
+        is_plain = not (settings.momentum or settings.max_speed or settings.weight_decay)
+        if settings.optimizer == "sgd" and is_plain:
             return self._add_noise_to_mean(offsets, settings.learning_rate / divisor * weights)
 
         def sum_noise(chunk: Chunk) -> Float32s:
@@ -105,11 +104,8 @@ class LowRankStrategy(Strategy):
         new_mean = memory.allocate_uninitialized(self.dim)
 
         def write_mean(chunk: Chunk) -> None:
-            step, part = (
-                self._layout.sum_noise(self.noise.block, offsets, weights, chunk),
-                chunk.part,
-            )
-            np.add(old_mean[part], step, out=new_mean[part])
+            step = self._layout.sum_noise(self.noise.block, offsets, weights, chunk)
+            np.add(old_mean[chunk.part], step, out=new_mean[chunk.part])
 
         memory.compute_sum(write_mean, self._chunks)
         self.state["mean"] = create_view(new_mean, writable=False)

@@ -11,6 +11,7 @@ import mpi_es
 from mpi_es.config.parsing import parse
 from mpi_es.planning.planner import resolve_setup
 from mpi_es.seeds import Stream, draw_episode_seeds
+from tests.test_docs import ROOT, find_code_blocks
 from tests.training.support import assert_bitwise_equal, format_flags
 
 SHORT = {"generations": 3, "population": 8, "final_episodes": 3}
@@ -57,6 +58,14 @@ def test_a_language_model_learns_through_generate_with_tied_embeddings(train):
     assert run.score > run.evaluation["mean_return"][0] + 0.5 and run.config["block_size"] == 16
     model = mpi_es.load_module(run.folder, inputs.LanguageModel)
     assert model.head.weight is model.tokens.weight and not model.training
+
+
+def test_the_manuals_snippet_reaches_its_target(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    [code] = find_code_blocks(ROOT / "docs" / "pretrained-models.md", "python")
+    exec(code, names := {"__name__": "snippet"})
+    assert names["run"].attrs["stop_reason"] == "target"
+    assert names["compute_accuracy"](names["module"], 1, 1) > 0.7
 
 
 def test_members_of_a_generation_share_a_seed_and_each_block_is_one_call(train):
@@ -155,6 +164,21 @@ def test_sigma_follows_the_sensitivity_of_the_outputs():
     assert large.sigma == pytest.approx(100 * small.sigma, rel=0.1)
     assert resolve(**large.to_dict()) == large
     assert resolve(8, **NETWORK | {"population": None, "vectorized": True}).population == 128
+
+
+def test_evaluations_are_rare_unless_they_decide_on_a_target():
+    assert resolve(**NETWORK, eval_episodes=4).eval_every == 512
+    assert (
+        resolve(**NETWORK, target=0).eval_every == resolve(**NETWORK, eval_every=0).eval_every == 0
+    )
+
+
+def test_a_function_of_the_parameters_alone_is_optimized(train):
+    def compute_norm(module, seed, member_count):
+        return module[0].weight.square().sum().repeat(member_count)
+
+    run = train(NETWORK, objective=compute_norm, vectorized=True)
+    assert run.score > run.evaluation["mean_return"][0] and run.config["block_size"] == 1
 
 
 def test_a_function_with_arguments_and_metrics_is_minimized(train):

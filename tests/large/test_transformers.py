@@ -73,7 +73,7 @@ def test_the_example_saves_the_model_that_it_trained(tmp_path, monkeypatch, caps
     monkeypatch.chdir(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(model_class, "from_pretrained", lambda *_, **__: factory())
-        patch.setattr(mpi_es, "train", lambda **x: train(**x, generations=1, out="run"))
+        patch.setattr(mpi_es, "train", lambda *x, **y: train(*x, **y, generations=1, out="run"))
         runpy.run_module("examples.language_model", run_name="__main__")
     assert "held-out accuracy after" in capsys.readouterr().out
     saved = torch.nn.utils.parameters_to_vector(

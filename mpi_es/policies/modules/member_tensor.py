@@ -217,10 +217,9 @@ def _apply_embedding(indices: Tensor, weight: Tensor, **options: Any) -> Tensor 
 
 def _apply_attention(*args: Any, **options: Any) -> Any:
     """Run attention per member. Its inputs and its first output have the batch axis second."""
-    mask = options.get("attn_mask")
-    common_options = (
-        {"attn_mask": options.pop("attn_mask")} if getattr(mask, "ndim", 0) == 2 else {}
-    )
+    common_options = {}
+    if getattr(options.get("attn_mask"), "ndim", 0) == 2:  # such a mask has no batch axis
+        common_options["attn_mask"] = options.pop("attn_mask")
 
     def attend(*args: Any, **options: Any) -> Any:
         inputs = [x.transpose(0, -2) for x in args[:3]]
@@ -235,7 +234,7 @@ def _apply_attention(*args: Any, **options: Any) -> Any:
 
 
 def _apply_expand(tensor: Tensor, *sizes: Any) -> Tensor | None:
-    """Turn a single row that is expanded to the batch's length, such as a class token, into one."""
+    """Return a batch if one row, such as a class token, is expanded to the batch's length."""
     if not isinstance(tensor, MemberTensor) or tensor.terms.base.shape[:1] != (1,):
         return None
     terms, shape = tensor.terms, tensor.terms.base.expand(*sizes).shape

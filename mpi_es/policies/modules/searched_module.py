@@ -113,7 +113,10 @@ class SearchedModule:
 
     @contextmanager
     def record_outputs(self) -> Iterator[list[np.ndarray]]:
-        """Yield a list that gets the first output of the last layer that starts to produce any."""
+        """Yield a list that gets, on exit, the last layer's output in the first forward pass.
+
+        Later passes are ignored, since in `generate` their inputs depend on earlier outputs.
+        """
         outputs: list[np.ndarray] = []
         latest: list[Tensor] = []
         seen_ids: set[int] = set()
@@ -132,20 +135,21 @@ class SearchedModule:
         outputs += [x.float().cpu().numpy() for x in latest]
 
     def load_parameters(self, vector: np.ndarray) -> nn.Module:
-        """Return a module that holds `vector` in its own dtypes. It replaces this object."""
-        module = self.module
-        if not self._is_private:
-            # A copy protects the user's layers, but a closure in it would call the original ones.
-            other_ids = set(map(id, _create_module(self._name, self._factory).parameters()))
-            module = (
-                module
-                if other_ids.isdisjoint(map(id, module.parameters()))
-                else copy_module(module)
-            )
+        """Return a module that holds `vector` in its own dtypes. Do not use `self` afterwards."""
+        module = self._get_modifiable_module()
         parts = self._split_vector(vector).values()
         for parameter, part in zip(get_trainable(module).values(), parts, strict=True):
             parameter.data = part.to(parameter.device, parameter.dtype, copy=True)
         return module.eval()
+
+    def _get_modifiable_module(self) -> nn.Module:
+        """Return `module`, or a copy if its parameters are those of an object of the user."""
+        if self._is_private:
+            return self.module
+        # A new module is not copied, since a closure in the copy would call the original layers.
+        other_ids = set(map(id, _create_module(self._name, self._factory).parameters()))
+        is_new = other_ids.isdisjoint(map(id, self.module.parameters()))
+        return self.module if is_new else copy_module(self.module)
 
     def _get_bases(self, mean: Float32s | None) -> Tensors:
         """Return the unperturbed parameters. Those of dtype float32 are views of `mean`."""
@@ -155,15 +159,12 @@ class SearchedModule:
             self._release_parameter(name)
         parts = self._split_vector(mean)
         # Only conversions are cached, since a view would keep an old mean in memory.
-        owner = get_owner(mean)
+        owner = _get_owner(mean)
         if not is_shared(mean) or self._get_converted_owner() is not owner:
             self._converted.clear()
             self._get_converted_owner = weakref.ref(owner)
         for name, x in self._parameters.items():
-            if name not in self._converted and (x.device, x.dtype) != (
-                parts[name].device,
-                torch.float32,
-            ):
+            if name not in self._converted and not (x.is_cpu and x.dtype == torch.float32):
                 self._converted[name] = parts[name].to(x.device, x.dtype)
         return parts | self._converted
 
@@ -231,6 +232,6 @@ def _create_module(name: str, factory: Callable[[], nn.Module]) -> nn.Module:
     return module
 
 
-def get_owner(vector: np.ndarray) -> np.ndarray:
+def _get_owner(vector: np.ndarray) -> np.ndarray:
     """Return the array whose memory `vector` views, which identifies a shared vector."""
-    return get_owner(vector.base) if isinstance(vector.base, np.ndarray) else vector
+    return _get_owner(vector.base) if isinstance(vector.base, np.ndarray) else vector
