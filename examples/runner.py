@@ -1,8 +1,9 @@
 """A two-legged robot whose score is its mean speed, with its motors' power as a metric.
 
-python -m mpi_es --env examples.runner:Runner-v0 --constraints 'energy<=1000' --steps 5e5
+python -m mpi_es --env examples.runner:Runner-v0 --constraints 'energy<=1200' --steps 1e6
 """
 
+import warnings
 from importlib.resources import files
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 import mpi_es
 
 STEP_COUNT = 100
+warnings.filterwarnings("ignore", "compiler attribute 'settotalmass'")  # of Gymnasium's model
 
 
 def observe(sim, args):

@@ -96,7 +96,7 @@ def test_a_pages_commands_run(name, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["auto", "objectives", "own-tasks", "robots"])
+@pytest.mark.parametrize("name", ["auto", "metrics", "objectives", "own-tasks", "robots"])
 def test_commands_of_example_pages_run(name, tmp_path):
     assert "results in" in run_commands(ROOT / "docs" / f"{name}.md", tmp_path)
 

@@ -106,6 +106,7 @@ class ConstrainedComparison(Comparison):
     ) -> None:
         super().__init__(candidate, best, noise_variance)
         self.verification, self._may_verify = verification, may_verify
+        self._compares_scores = True  # in the stage that `needs_episodes` has last asked for
 
     @property
     def is_candidate_ahead(self) -> bool:
