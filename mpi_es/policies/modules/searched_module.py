@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from mpi_es.arrays import Float32s, Perturbation, Shapes, create_view, is_shared
+from mpi_es.compat.c_heap import trim_heap
 from mpi_es.errors import UserError
 from mpi_es.policies.model import get_noise_shape
 from mpi_es.policies.modules.initialization import seed_global_generators
@@ -193,6 +194,7 @@ class SearchedModule:
         if self._is_private:
             self._has_initial_parameters, parameter = False, self._parameters[name]
             parameter.data = parameter.new_zeros(()).expand(parameter.shape)
+            trim_heap()
 
 
 def _create_private_module(name: str, factory: Callable[[], nn.Module]) -> tuple[nn.Module, bool]:
