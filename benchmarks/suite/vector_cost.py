@@ -23,7 +23,7 @@ COMMANDS = [
     ("cartpole", "steps=4000000 policy=mlp"),
     ("lunar_lander", "steps=1200000"),
     ("reacher", "steps=2500000"),
-    ("pong", "steps=50000"),
+    ("pong", "steps=30000"),
     ("quadrotors", "steps=8000000"),
     ("quadrotors", "steps=5000000 policy=mlp population=1024"),
 ]

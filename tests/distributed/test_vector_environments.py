@@ -18,6 +18,7 @@ SLOW_CASES = [
 ]
 
 
+@pytest.mark.parametrize("mpi", ["default"], indirect=True)
 @pytest.mark.parametrize(
     "flags",
     [
