@@ -98,13 +98,21 @@ class CostRecorder(mpi_es.Callback):
         self.on_generation({})
 
 
+def run_training(settings: Fields, **options) -> mpi_es.Run:
+    """A run handles SIGTERM itself, and its partial cost must not become a result."""
+    run = mpi_es.train(settings, **options)
+    if run.attrs["stop_reason"].startswith("SIG"):
+        raise KeyboardInterrupt
+    return run
+
+
 def measure_case(case: Fields, directory: Path) -> Fields:
     warm_up = {"env": vector_simulators.create_cartpole, "generations": 2, "quiet": True}
-    mpi_es.train(warm_up, out=directory / "warm-up")  # This fills the compile cache.
+    run_training(warm_up, out=directory / "warm-up")  # This fills the compile cache.
     recorder = CostRecorder(case["task"])
     settings = dict(text.split("=") for text in shlex.split(case["settings"]))
     settings |= {"env": recorder.create_env, "seed": case["seed"], "quiet": True}
-    run = mpi_es.train(settings, callbacks=recorder, out=directory / "run")
+    run = run_training(settings, callbacks=recorder, out=directory / "run")
     search_steps = int(run.attrs["env_steps"])
     evaluation_steps = run.history["evaluation_steps"].sum() + run.attrs["final_evaluation_steps"]
     values = {f"{name}_us": 1e6 * x.seconds / x.step_count for name, x in recorder.loops.items()}
