@@ -8,11 +8,7 @@ from benchmarks.harness import Fields, constrained_tasks, create_grid
 from benchmarks.harness.tables import format_markdown, group_rows
 from mpi_es.config.metric_values import parse_constraint
 
-# The noisy task has the default budget. A deterministic one needs less, which saves CPU time.
-CASES = [
-    case | {"generations": 1000 if constrained_tasks.TASKS[case["task"]].is_noisy else 400}
-    for case in create_grid(task=list(constrained_tasks.TASKS), seed=range(20))
-]
+CASES = create_grid(task=list(constrained_tasks.TASKS), seed=range(20))
 MIN_GAIN = 0.95
 
 
@@ -32,11 +28,7 @@ def measure_case(case: Fields, directory: Path) -> Fields:
         constrained_tasks.TASKS[case["task"]],
         f"{constrained_tasks.__name__}:{case['task']}",
     )
-    settings = {
-        "constraints": task.constraints,
-        "seed": case["seed"],
-        "generations": case["generations"],
-    }
+    settings = {"constraints": task.constraints, "seed": case["seed"]}
     return assess_run(task, mpi_es.train(env=env, out=directory, quiet=True, **settings))
 
 
