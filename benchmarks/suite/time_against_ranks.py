@@ -76,7 +76,8 @@ def draw_figure(rows: list[Fields], path: Path) -> None:
         successes = [(x["ranks"], x["seconds"]) for x in task_rows if x["outcome"] == "success"]
         axes.plot(*zip(*successes, strict=True), ".", color=line.get_color(), alpha=0.4)
     axes.set(xlabel="ranks", ylabel="modeled seconds to the target")
-    axes.set_xticks(RANK_COUNTS, map(str, RANK_COUNTS))
+    rank_counts = sorted({row["ranks"] for row in own_rows})
+    axes.set_xticks(rank_counts, map(str, rank_counts))
     axes.set_xticks([], minor=True)
     axes.yaxis.set_major_formatter("{x:g}")
     axes.grid(color="0.92")
