@@ -94,6 +94,7 @@ def test_minimized_objective_keeps_its_sign(cli):
 def test_truncated_episodes_are_labeled(cli, monkeypatch):
     row = {"run": "run", "task": "Endless-v0", "score": 2.0, "standard_error": np.nan}
     row |= {"mean_steps": 10, "returns": [2.0], "skipped": 0, "ended_early": np.nan}
+    row |= {"metrics": {}, "metric_standard_errors": {}, "constraints": [], "feasible": None}
     rows = [row | {"truncated": 1}, row | {"truncated": 0}]
     monkeypatch.setattr("mpi_es.training.scoring.evaluate_runs", lambda paths, overrides: rows)
     truncated, complete = cli("eval", "run")[1].splitlines()

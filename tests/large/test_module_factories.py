@@ -94,6 +94,7 @@ def get_tensors(module):
 @pytest.mark.filterwarnings("ignore:.*deprecated")
 @pytest.mark.parametrize("name", MODULES)
 def test_a_module_object_trains_exports_and_never_changes(train, tmp_path, name):
+    torch.manual_seed(0)  # some initial weights saturate the action, and so hide the noise
     module = MODULES[name]()
     expected, modes = copy.deepcopy(get_tensors(module)), [x.training for x in module.modules()]
     run = train(PENDULUM, policy=lambda *_: module, generations=2, normalise=False)

@@ -143,8 +143,8 @@ def test_every_opened_environment_is_closed(create_problem, instances):
 
 
 def test_environments_are_closed_when_a_later_one_is_rejected(create_problem, instances):
-    with pytest.raises(UserError, match="unknown environment"):
-        create_problem(CounterEnv, "NoSuchTask-v0")
+    with pytest.raises(UserError, match="to return a gymnasium.Env"):
+        create_problem(CounterEnv, "builtins:object")
     assert [env.is_closed for env in instances] == [True]
 
 
