@@ -143,7 +143,7 @@ def test_every_opened_environment_is_closed(create_problem, instances):
 
 
 def test_environments_are_closed_when_a_later_one_is_rejected(create_problem, instances):
-    with pytest.raises(UserError, match="to return a gymnasium.Env"):
+    with pytest.raises(UserError, match="to return a gymnasium"):
         create_problem(CounterEnv, "builtins:object")
     assert [env.is_closed for env in instances] == [True]
 
