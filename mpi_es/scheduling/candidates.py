@@ -146,7 +146,7 @@ class CandidateScheduler(HalvingScheduler):
             increment(self._budget, self._compute_candidate_share() * cost)
         if curve.compute_relative_gain() < STALL_THRESHOLD:
             entry.search.anneal()
-        if curve.has_stalled:
+        if curve.has_stalled and VARIANTS[get_variant_index(entry.number)].relaxes_heuristics:
             self.notes += entry.search.relax_heuristics(curve.get_score(), records)
 
     def _compute_candidate_share(self) -> float:

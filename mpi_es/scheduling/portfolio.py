@@ -23,7 +23,9 @@ from mpi_es.strategies.settings import SIGMA_RANGE
 SEED_STRIDE = 2**48  # above the seeds of all restarts
 # A full covariance takes about dim² generations to learn, so only every second search tries it.
 MAX_FULL_COVARIANCE_DIMS = (8, 100)
-FEATURES_HORIZON_FACTOR, FEATURES_GROWTH_FACTOR = 0.4, 0.1
+# A nonlinear policy takes many generations, so its episodes are short. Their slow growth is also a
+# curriculum: the policy learns to reach a good state before it must learn to stay there.
+SHORT_HORIZON_FACTORS = (0.3, 0.2)  # on `horizon` and `horizon_growth`
 
 
 class Variant(NamedTuple):
@@ -34,6 +36,7 @@ class Variant(NamedTuple):
     initialize: subnetworks.Initializer
     share: float = 1.0  # of the candidates' cost, relative to the other variants
     members_per_seed: int = 0  # if set, only members that share their seeds are compared
+    relaxes_heuristics: bool = False  # the others keep theirs, so that the searches stay different
 
 
 def _configure_plain(config: Config, dim: int, index: int) -> Config:
@@ -45,20 +48,25 @@ def _configure_plain(config: Config, dim: int, index: int) -> Config:
 
 
 def _configure_features(config: Config, dim: int, index: int) -> Config:
-    """A nonlinear policy takes many generations, so their episodes are shorter."""
-    config = _scale_horizon(config, FEATURES_HORIZON_FACTOR, FEATURES_GROWTH_FACTOR)
+    config = _scale_horizon(config, *SHORT_HORIZON_FACTORS)
     changes = {"sigma": _scale_sigma(config, exponent=1), "sigma_range": 1.0, "whiten_after": 0}
     return replace(config, strategy_values=config.strategy_values | changes)
 
 
 def _configure_genetic(config: Config, dim: int, index: int) -> Config:
     """Selection keeps a rare success, which a gradient estimate would average away."""
+    config = _scale_horizon(config, *SHORT_HORIZON_FACTORS)
     config = _replace_strategy(config, "ga", dim, sigma_exponent=0.75)
     return _remove_weights(replace(config, common_seeds=True))
 
 
 VARIANTS = (
-    Variant("the calibrated settings", lambda config, *_: config, subnetworks.start_linear),
+    Variant(
+        "the calibrated settings",
+        lambda config, *_: config,
+        subnetworks.start_linear,
+        relaxes_heuristics=True,
+    ),
     Variant(
         "CMA-ES with no heuristic",
         _configure_plain,
