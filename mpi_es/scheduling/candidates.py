@@ -89,13 +89,18 @@ class CandidateScheduler(HalvingScheduler):
         self._pool[1:] = kept
 
     def _should_replace(self, entry: PoolEntry) -> bool:
-        """Return whether a candidate has stalled after its minimum cost, or only fails."""
+        """Return whether a candidate has stalled after its minimum cost, or only fails.
+
+        One that is older than the leading search is kept, as a noisy score may have displaced it.
+        """
+        leading = self._pool[0].curve
         dropped_cost = self._dropped_costs[get_variant_index(entry.number)]
         return _keeps_failing(entry.search) or bool(
             self._config.restart_after
             and entry.curve.cost >= MIN_COST_FRACTION * dropped_cost
+            and len(entry.curve) <= len(leading)
             and entry.curve.has_stalled
-            and not entry.curve.is_promising(self._pool[0].curve)
+            and not entry.curve.is_promising(leading)
         )
 
     def _compute_weighted_cost(self, entry: PoolEntry) -> float:

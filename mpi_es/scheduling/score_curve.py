@@ -75,17 +75,17 @@ class ScoreCurve:
 
     def is_promising(self, leading: "ScoreCurve") -> bool:
         """Return whether this search is younger than the leading one, and clearly ahead of it."""
-        if len(self) >= len(leading) or not self.exceeds_initial_score(leading):
+        if len(self) >= len(leading) or not self.exceeds_initial_score(leading, len(self) - 1):
             return False
         margin = PROMISING_MARGIN * leading.compute_total_gain()
         return self.compare_at_equal_cost(leading).compute_bound(-1) > margin
 
-    def exceeds_initial_score(self, leading: "ScoreCurve") -> bool:
+    def exceeds_initial_score(self, leading: "ScoreCurve", leading_rung: int = -1) -> bool:
         """Return False if this score is the higher one only because the leading score has fallen.
 
         A robot that has begun to walk scores less than one that still stands, but will score more.
         """
-        loss = float(self._initial_score) - leading.get_score()
+        loss = float(self._initial_score) - leading.get_score(leading_rung)
         return (
             not self.get_score() - float(self._initial_score) <= STALL_THRESHOLD * loss < math.inf
         )

@@ -57,12 +57,13 @@ class Search:
         self.horizon = Horizon(config, problem)
         self.fidelity = FidelityController(config, problem)
         self.stagnation = StagnationDetector()
-        self.is_flat = False  # whether members with equal seeds had equal fitnesses last time
+        self.is_flat = np.zeros((), bool)  # whether the last members with equal seeds had a tie
         self._normaliser = problem.create_normaliser(config.input_weights)
         # A warm start's policy depends on its normaliser, which new statistics would shift.
         self._updates_normaliser = config.normalise and not origin["count"]
         self._shaping_strength = np.ones(())  # a factor on `toll` and on 1 − `keep_bonus`
         self._component_state = nest_state(
+            fitness={"is_flat": self.is_flat},
             shaping={"strength": self._shaping_strength},
             normaliser=self._normaliser.state,
             fidelity=self.fidelity.state,
@@ -168,7 +169,7 @@ class Search:
             self._normaliser.update(moments)
         if self._whitening and batch.samples_inputs:
             self._whitening.update(moments)
-        self.is_flat = record["best_fitness"] == record["worst_fitness"] or (
+        self.is_flat[()] = record["best_fitness"] == record["worst_fitness"] or (
             not self.config.common_seeds
             and is_flat_within_groups(record["fitness"], batch.seeds[:, 0, 0])
         )
@@ -176,7 +177,7 @@ class Search:
         if self._is_adaptive:  # a longer horizon alone must not count as progress
             progress /= min(batch.horizon, self._problem.step_limit or batch.horizon)
         self.stagnation.update(progress)
-        if self._is_adaptive and self.horizon.adapt(batch.horizon, records, self.is_flat):
+        if self._is_adaptive and self.horizon.adapt(batch.horizon, records, bool(self.is_flat)):
             self.stagnation.reset()
         if self.restart_count > record["restarts"]:  # the strategy converged, and restarted itself
             self._reset_components()

@@ -28,6 +28,12 @@ def create_searches(settings):
     return problem, [create_search(config, problem, noise, origin, x) for x in range(8)]
 
 
+def prepare_scheduler(settings):
+    config, problem, *_ = resolve_setup(parse(settings)).prepare()
+    noise, origin = Noise.create_private(0, problem.dim), create_origin(config, problem)
+    return create_scheduler(config, problem, noise, origin)
+
+
 def create_curve(scores, initial_score=0.0, generations_per_rung=10):
     curve = ScoreCurve(np.array(initial_score), min_generations=15)
     for rung, score in enumerate(scores, 1):
@@ -103,8 +109,9 @@ def test_a_young_search_is_compared_at_its_own_cost():
     assert not create_curve([12, 24]).is_promising(leading)
 
 
-def test_a_search_that_stays_at_its_start_is_not_ahead_of_one_that_left_it():
-    leading = create_curve([300, 350, 400], initial_score=1000.0)
+@pytest.mark.parametrize("latest_score", [400, 1100])
+def test_a_search_that_stays_at_its_start_is_not_ahead_of_one_that_left_it(latest_score):
+    leading = create_curve([300, 350, latest_score], initial_score=1000.0)
     assert not create_curve([1001], initial_score=1000.0).is_promising(leading)
     assert create_curve([1500], initial_score=1000.0).is_promising(leading)
 
@@ -115,16 +122,38 @@ def test_an_improving_first_search_keeps_most_steps():
 
 def test_candidates_on_cheaper_physics_leave_a_step_budget_to_the_leading_search():
     def get_charge(**criterion):
-        setup = resolve_setup(parse({"env": "Hopper-v5", "preset": "none"} | criterion)).prepare()
-        config, problem = setup.config, setup.problem
-        noise, origin = Noise.create_private(0, problem.dim), create_origin(config, problem)
-        scheduler = create_scheduler(config, problem, noise, origin)
+        scheduler = prepare_scheduler({"env": "Hopper-v5", "preset": "none"} | criterion)
         scheduler.leading_search.fidelity.leave_coarse_levels()
         scheduler._set_running([candidate := scheduler._create_entry(4)])
         scheduler._add_cost(candidate, 100 * candidate.search.fidelity.level.relative_cost)
         return -scheduler.state["scheduler/candidate_budget"]
 
     assert get_charge(steps=10**6) == 100 > 2 * get_charge(time_limit=60)
+
+
+@pytest.mark.parametrize(
+    ("later_scores", "expected"), [([], (1, True)), ([50], (0, True)), ([130, 140], (1, False))]
+)
+def test_a_displaced_search_is_kept_until_its_successor_is_as_old(later_scores, expected):
+    scheduler = prepare_scheduler(PENDULUM)
+    first = scheduler._pool[0]._replace(curve=create_curve([99, 99, 100, 100]))
+    scheduler._pool = [first, scheduler._create_entry(1)]
+    scheduler._search_counts[1] = 1
+    for scores in ([10, 120], [10, 120, *later_scores]):
+        index = [entry.number for entry in scheduler._pool].index(1)
+        scheduler._pool[index] = scheduler._pool[index]._replace(curve=create_curve(scores))
+        scheduler._scored = [scheduler._pool[index]]
+        scheduler._select_searches()
+    numbers = [entry.number for entry in scheduler._pool]
+    assert (numbers[0], 0 in numbers) == expected
+
+
+def test_a_restored_search_with_flat_fitness_is_not_annealed():
+    saved, restored = (prepare_scheduler(PENDULUM).leading_search for _ in range(2))
+    saved.is_flat[()] = True
+    restored.load_state(saved.state)
+    restored.anneal()
+    assert restored.strategy.spread == saved.strategy.spread
 
 
 def test_a_misleading_horizon_gives_way_and_a_plain_search_wins():
