@@ -61,9 +61,19 @@ class CandidateScheduler(HalvingScheduler):
         if width > 1:
             self._set_running([leader, *filter(self._can_run_beside_leader, candidates)][:width])
         elif candidates and self._fits_budget(candidates[0]):
-            self._set_running(candidates[:1])
+            self._set_running(self._fill_generation(*candidates))
         else:
-            self._set_running([leader])
+            self._set_running(self._fill_generation(leader, *candidates))
+
+    def _fill_generation(self, first: PoolEntry, *others: PoolEntry) -> list[PoolEntry]:
+        """Return `first`, and the `others` that fit on the ranks that it would leave idle."""
+        capacity = self._config.searches * self._config.strategy_values["population"]
+        entries, max_cost = [first], (1 + MAX_DELAY) * self._estimate_member_cost(first)
+        for entry in others:
+            member_count = sum(x.search.strategy.population for x in (*entries, entry))
+            if member_count <= capacity and self._estimate_member_cost(entry) <= max_cost:
+                entries.append(entry)
+        return entries
 
     def _should_lead(self, entry: PoolEntry) -> bool:
         """A young search cannot displace an improving one, as its gain may be a local optimum."""

@@ -229,6 +229,14 @@ def test_a_search_with_longer_episodes_seldom_delays_the_others():
     assert (mean_lengths < 25).all()
 
 
+def test_candidates_fill_a_generation_once_the_searches_take_turns():
+    settings = SIDE_BY_SIDE | {"doubling_after": 2, "population": 8, "horizon": 0}
+    history = mpi_es.train(settings, generations=30).history
+    has_fixed_population = history["search"] % 4 > 0
+    sizes = np.isfinite(history["fitness"]).sum(axis=1)[6:][has_fixed_population[6:]]
+    assert len(sizes) and sizes.min() >= 24
+
+
 @pytest.mark.parametrize(("ranks", "expected"), [(1, (1, 16)), (64, (1, 64)), (256, (4, 64))])
 def test_the_search_count_follows_the_rank_count(ranks, expected):
     config = resolve_setup(parse(PENDULUM), ranks).config
