@@ -165,8 +165,9 @@ class CandidateScheduler(HalvingScheduler):
             self.notes += entry.search.relax_heuristics(curve.get_score(), records)
 
     def _compute_candidate_share(self) -> float:
-        curve = self._pool[0].curve
-        progress = min(curve.compute_relative_gain() / STALL_THRESHOLD, 1)
+        number, _, curve = self._pool[0]
+        # A later leader may have such long episodes that its first generations use up the run.
+        progress = min(curve.compute_relative_gain(ignores_age=number > 0) / STALL_THRESHOLD, 1)
         has_promising_candidate = any(x.curve.is_promising(curve) for x in self._pool[1:])
         return max(MAX_SHARE * (MIN_SHARE / MAX_SHARE) ** progress, has_promising_candidate)
 

@@ -90,14 +90,14 @@ class ScoreCurve:
             not self.get_score() - float(self._initial_score) <= STALL_THRESHOLD * loss < math.inf
         )
 
-    def compute_relative_gain(self, standard_errors: float = 0) -> float:
+    def compute_relative_gain(self, standard_errors: float = 0, ignores_age: bool = False) -> float:
         """Return the recent gain as a fraction of the total gain, from 0 to 1.
 
         It covers the last doubling of the cost, and at least `min_generations`. A younger search
-        gets 1. `standard_errors` of the gain are added to it.
+        gets 1, unless this `ignores_age`. `standard_errors` of the gain are added to it.
         """
-        ages = self.state["ages"]
-        rungs = np.flatnonzero(ages[:-RUNGS_PER_DOUBLING] <= ages[-1:] - self._min_generations)
+        ages, min_generations = self.state["ages"], 0 if ignores_age else self._min_generations
+        rungs = np.flatnonzero(ages[:-RUNGS_PER_DOUBLING] <= ages[-1:] - min_generations)
         if not len(rungs):
             return 1.0
         gain = self.compare(self, -1, rungs[-1]).compute_bound(standard_errors)

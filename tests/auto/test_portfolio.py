@@ -148,6 +148,14 @@ def test_a_displaced_search_is_kept_until_its_successor_is_as_old(later_scores, 
     assert (numbers[0], 0 in numbers) == expected
 
 
+@pytest.mark.parametrize(("number", "expected"), [(0, 0.25), (1, 3)])
+def test_only_the_first_search_keeps_its_steps_while_young_and_not_improving(number, expected):
+    scheduler = prepare_scheduler(PENDULUM)
+    curve = create_curve([80, 80, 80], generations_per_rung=2)
+    scheduler._pool = [scheduler._create_entry(number)._replace(curve=curve)]
+    assert scheduler._compute_candidate_share() == pytest.approx(expected)
+
+
 def test_a_restored_search_with_flat_fitness_is_not_annealed():
     saved, restored = (prepare_scheduler(PENDULUM).leading_search for _ in range(2))
     saved.is_flat[()] = True
