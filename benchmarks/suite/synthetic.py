@@ -34,6 +34,11 @@ ABLATIONS = {
     "no genetic variant": remove_variant(3),
     "no annealing": ("mpi_es.search.search.Search.anneal", lambda _: None),
     "no self-check": ("mpi_es.search.search.Search.relax_heuristics", lambda *_: []),
+    "no horizon": ("mpi_es.planning.calibration.HORIZON_CORRELATION_TIMES", 10**9),
+    "no input weights": ("mpi_es.planning.calibration.MIN_RELATIVE_WEIGHT", 1.0),
+    "no per-step penalty": ("mpi_es.planning.calibration.TOLL", 0.0),
+    "no whitening": ("mpi_es.planning.calibration.MAX_INPUT_COUNT", 0),
+    "no population doubling": ("mpi_es.strategies.auto.MAX_DOUBLINGS", 0),
 }
 CASES = [
     *create_grid(seed=range(200, 203), task=TASKS, method=["default", *PLAIN_ALGOS]),
